@@ -1,0 +1,32 @@
+// The graph passes. Each replaces module->entry by a graph with the same signature and meaning, built in
+// `module`. The old graph may belong to another module, and is left as it was.
+#pragma once
+
+#include "ir/graph.h"
+#include "target/target.h"
+
+typedef struct {
+    const Target *target;
+    bool fold_constants;
+} PassOptions;
+
+typedef bool (*PassFunction)(Module *module, const PassOptions *options, Error *error);
+
+// Leaves no call or fusion.
+bool inline_calls(Module *module, const PassOptions *options, Error *error);
+// Leaves complex types only at the entry's parameters and results, each next to a bitcast-convert from or
+// to real numbers with a last dimension of 2.
+bool split_complex(Module *module, const PassOptions *options, Error *error);
+// Leaves no map, sort, topk, reduce-window or select-and-scatter, and no rank-changing bitcast-convert of
+// a type under 8 bits. Reducers and comparators hold only scalar elementwise ops and constants.
+bool decompose(Module *module, const PassOptions *options, Error *error);
+// Algebra, constant folding and the clean-up of control flow. Keeps the promises of the passes above.
+// Afterwards an empty array is a parameter, a constant, or a result of a while or conditional, and only
+// those two ops take one.
+bool simplify(Module *module, const PassOptions *options, Error *error);
+// Leaves no dot or convolution: each becomes a sum of products over broadcasts and sliding windows.
+bool lower_contractions(Module *module, const PassOptions *options, Error *error);
+// Reduces narrow floats in f32, unrolls tiny reductions, and splits those too lopsided to share out.
+bool shape_reductions(Module *module, const PassOptions *options, Error *error);
+// Turns a sum of a product that nothing else uses into an fma.
+bool fuse_multiply_adds(Module *module, const PassOptions *options, Error *error);

@@ -1,0 +1,61 @@
+// A compiled program as the runtime sees it, and the interface between generated code and the runtime.
+//
+// Generated code holds no addresses. It finds each array in a table, context->buffers, by slot number.
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+// Runs tiles [begin, end) of a kernel whose array number n is buffers[slots[n]]. `local` is 64-byte
+// aligned scratch of Program.local_bytes, private to the calling thread. Tiles may run in any order.
+typedef void (*KernelFunction)(void *const *buffers, const int32_t *slots, int64_t begin, int64_t end,
+                               void *local);
+
+// Whether element `left` of the arrays goes before element `right`, both counted from the arrays' starts.
+typedef int32_t (*LessFunction)(void *const *buffers, const int32_t *slots, int64_t left, int64_t right);
+
+typedef struct RunContext RunContext;
+
+// Generated code reads these fields by offset. Every one is a pointer.
+struct RunContext {
+    void **buffers; // A loop may swap two entries, and swaps them back before it ends.
+    void *const *functions;
+    void *local;
+    // Shares a kernel's tiles among the threads, and returns when all are done.
+    void (*launch)(RunContext *context, KernelFunction kernel, const int32_t *slots, int64_t tiles);
+    // OP_ARGSORT. The first array is the result, s32[rows, keep]; the operands, [rows, length], follow.
+    // With `less` NULL there is one, of unsigned keys `key_bytes` wide.
+    void (*argsort)(RunContext *context, const int32_t *slots, int64_t rows, int64_t length, int64_t keep,
+                    int64_t key_bytes, LessFunction less);
+    // memcpy, on several threads if that pays.
+    void (*copy)(RunContext *context, void *destination, const void *source, int64_t bytes);
+};
+
+typedef enum { SLOT_PARAMETER, SLOT_RESULT, SLOT_CONSTANT, SLOT_TEMPORARY } SlotKind;
+
+typedef struct {
+    SlotKind kind;
+    int64_t bytes;
+    // The parameter's or result's number, or an offset into the constants or the temporaries.
+    int64_t place;
+} Slot;
+
+typedef struct {
+    void (*entry)(RunContext *context);
+    void *const *functions;
+    int slot_count;
+    const Slot *slots;
+    const char *constants;
+    int64_t temporary_bytes, local_bytes;
+} Program;
+
+typedef struct {
+    int threads; // At most this many, the caller's included. 0 means as many as the process may use.
+    // Gives each slot its own allocation, ending at a guard page, and poisons all but the inputs.
+    bool guarded;
+} RunOptions;
+
+// Parameters are only read, and results overlap nothing. Several threads may run one program at once.
+bool program_run(const Program *program, RunOptions options, const void *const *parameters,
+                 void *const *results, Error *error);
