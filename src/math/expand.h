@@ -18,3 +18,8 @@
 bool is_core_op(const Node *node);
 // An equal value, made from the node's operands by core ops alone. Works at any shape.
 Node *expand_to_core_ops(Builder *builder, const Node *node);
+
+// select(condition, rare, usual), marked by a double `not` on the condition, which is seldom true. A back
+// end may branch around the nodes that only `rare` needs. The mark changes no value.
+Node *build_rare_select(Builder *builder, Node *condition, Node *rare, Node *usual);
+bool is_rare_select(const Node *node);
