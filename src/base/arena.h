@@ -48,6 +48,6 @@ void arena_rewind(Arena *arena, size_t mark);
     } while (0)
 // Declares `item` as a pointer to each element in turn. The list must not grow meanwhile.
 #define FOR_EACH(item, list)                                                                                 \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+    for (__auto_type item = (list).items; item && item < (list).items + (list).count; item++)
 
 void *list_grow(Arena *arena, void *items, int *capacity, size_t item_bytes) __attribute__((returns_nonnull));
