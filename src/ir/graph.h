@@ -37,6 +37,7 @@ typedef struct {
     const char *name;
     const Graph *entry;
     Table graphs;
+    Position elided_constant; // Of the first `{...}` in the source, read as zeros. Line 0 if there is none.
 } Module;
 
 bool module_open(Module *module, Error *error);
