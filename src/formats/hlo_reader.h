@@ -1,0 +1,101 @@
+// What the files of the HLO reader share.
+#pragma once
+
+#include "formats/hlo_syntax.h"
+#include "formats/scanner.h"
+#include "ir/builder.h"
+
+#include <locale.h>
+
+enum {
+    MAX_TEXT_NESTING = 64,     // Of tuples, of instructions as operands, and of computations as attributes.
+    MAX_CALL_DEPTH = 200,      // Later stages recurse on it.
+    MAX_TUPLE_PARTS = 1 << 18, // Tuples of tuples can double in size with each line.
+};
+
+// An HLO value: an array, or a tuple of values. With no nodes it is a shape as the text declares it.
+typedef struct Value Value;
+struct Value {
+    bool is_tuple;
+    int count, depth, parts; // A tuple's items, its levels, and all the tuples and arrays inside it.
+    const Value *items;
+
+    Shape shape;
+    Integers layout; // From minor to major. Empty for row-major.
+    bool is_tiled;
+    Node *node;
+    int result; // Which of the node's results. Its own node is made on first use, to keep the text's order.
+};
+
+typedef LIST(Value) ValueList;
+
+typedef struct {
+    const Graph *graph;
+    ValueList parameters;
+    Value result;
+    int depth; // Of the longest chain of computations that starts here.
+} Computation;
+
+// The computation that is being read.
+typedef struct {
+    Builder builder;
+    Table names;
+    Table parameters; // By the bytes of their numbers.
+    int depth;        // Of the deepest computation that it uses.
+} Scope;
+
+typedef struct {
+    Scanner scanner;
+    Text source;
+    Module *module;
+    Error *error;
+    Arena scratch;
+    locale_t c_locale;
+    Table computations;
+    Scope *scope;
+    int nesting, rank_limit;
+} Reader;
+
+typedef struct {
+    Position position;
+    Text name; // Of its op.
+    Opcode opcode;
+    const Value *declared; // NULL if the text gives no shape.
+    ValueList operands;
+    Integers attributes[MAX_ATTRIBUTES];
+    LIST(const Computation *) computations;
+    Integers stated_sizes; // Of a FORM_RESULT_SIZES, FORM_LAST_SIZE or FORM_EVERY_AXIS attribute.
+    Text frontend_attributes;
+    bool is_annotation; // A custom call that leaves its operand as it is.
+} Instruction;
+
+// In hlo_values.c.
+extern const Shape token_shape; // A token orders side effects. There are none, so it is an empty array.
+bool make_tuple(Reader *reader, ValueList items, Position position, Value *tuple);
+Value array_value(Node *node);
+Node *value_node(Reader *reader, const Value *array);
+void flatten(Reader *reader, const Value *value, ValueList *arrays);
+// The value of the shape whose arrays, from `*next` on, are the results of `node`.
+Value bind_results(Reader *reader, const Value *shape, Node *node, int *next);
+// Fails unless the shapes agree, layouts aside. The subject completes "... is f32[2], but should be ...".
+bool expect_shape(Reader *reader, Position position, const char *subject, const Value *found,
+                  const Value *expected);
+// The value, with the layouts of an equal shape.
+Value with_layouts(Reader *reader, const Value *value, const Value *shape);
+bool enter_nesting(Reader *reader); // To leave, decrement `nesting`.
+bool is_at_shape(const Reader *reader);
+bool read_shape(Reader *reader, Value *shape);
+bool read_integers(Reader *reader, Integers *list); // "1,2,3", or nothing.
+
+// In hlo_literals.c.
+bool read_literal(Reader *reader, const Value *shape, Value *value);
+
+// In hlo_attributes.c.
+bool read_attributes(Reader *reader, Instruction *instruction, bool are_allowed);
+
+// In hlo_instructions.c.
+bool look_up_op(Reader *reader, Instruction *instruction);
+bool build_instruction(Reader *reader, Instruction *instruction, Value *value);
+
+// In hlo_read.c: a computation's name, or its body in braces.
+const Computation *read_computation_use(Reader *reader);
