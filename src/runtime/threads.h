@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+enum { MAX_THREADS = 1024 };
+
 // How many threads the process may use, given its affinity mask and its container's CPU quota.
 int threads_available(void);
 

@@ -1,0 +1,81 @@
+// The functions of fusee.h that can fail. Each shields the library from its host, whose floating-point
+// modes would change results and whose locale would change how numbers are read and printed.
+#include "api/api.h"
+
+#include <fenv.h>
+#include <locale.h>
+
+typedef struct {
+    femode_t host_modes;
+    locale_t host_locale, locale;
+    Error error;
+} Call;
+
+static void enter(Call *call) {
+    call->error.failed = false;
+    fegetmode(&call->host_modes);
+    fesetmode(FE_DFL_MODE);
+    call->locale = newlocale(LC_ALL_MASK, "C", NULL); // A static object in glibc: this cannot fail.
+    call->host_locale = uselocale(call->locale);
+}
+
+static bool leave(Call *call, bool succeeded, FuseeError *error) {
+    uselocale(call->host_locale);
+    freelocale(call->locale);
+    fesetmode(&call->host_modes);
+    if (!succeeded && error) {
+        *error = (FuseeError){.line = call->error.position.line, .column = call->error.position.column};
+        snprintf(error->message, sizeof error->message, "%s", call->error.message);
+    }
+    return succeeded;
+}
+
+const char *fusee_version(void) {
+    return FUSEE_VERSION;
+}
+
+FuseeModule *fusee_module_read(const char *text, size_t length, FuseeError *error) {
+    Call call;
+    enter(&call);
+    FuseeModule *module = api_read(text, length, &call.error);
+    leave(&call, module, error);
+    return module;
+}
+
+FuseeModule *fusee_module_read_file(const char *path, FuseeError *error) {
+    Call call;
+    enter(&call);
+    FuseeModule *module = api_read_file(path, &call.error);
+    leave(&call, module, error);
+    return module;
+}
+
+bool fusee_print(const FuseeModule *module, const char *target, const char *form, FILE *stream,
+                 FuseeError *error) {
+    Call call;
+    enter(&call);
+    CompileOptions options = {0};
+    bool printed = api_find_back_end(target, &options.back_end, &call.error) &&
+                   api_print(module, options, form ? form : "", stream, &call.error) &&
+                   ((fflush(stream) == 0 && !ferror(stream)) || fail(&call.error, "cannot write: %m"));
+    return leave(&call, printed, error);
+}
+
+FuseeExecutable *fusee_compile(const FuseeModule *module, const char *target, int threads,
+                               FuseeError *error) {
+    Call call;
+    enter(&call);
+    CompileOptions options = {.threads = threads};
+    FuseeExecutable *executable = NULL;
+    if (api_find_back_end(target, &options.back_end, &call.error))
+        executable = api_compile(module, options, &call.error);
+    leave(&call, executable, error);
+    return executable;
+}
+
+bool fusee_run(const FuseeExecutable *executable, const void *const *parameters, void *const *results,
+               FuseeError *error) {
+    Call call;
+    enter(&call);
+    return leave(&call, api_run(executable, parameters, results, &call.error), error);
+}

@@ -1,0 +1,92 @@
+// Modules: reading them, their lifetime, and their signatures.
+#include "api/api.h"
+#include "formats/hlo.h"
+
+#include <stdlib.h>
+
+enum { LONGEST_TEXT = INT32_MAX }; // Lines and columns are ints.
+
+static bool check_length(size_t length, Error *error) {
+    return length <= LONGEST_TEXT || fail(error, "the text is over the limit of %d bytes", LONGEST_TEXT);
+}
+
+FuseeModule *api_read(const char *text, size_t length, Error *error) {
+    FuseeModule *module = calloc(1, sizeof *module);
+    if (!module) {
+        fail(error, "out of memory");
+        return NULL;
+    }
+    module->references = 1;
+    if (check_length(length, error) && module_open(&module->source, error) &&
+        hlo_read(&module->source, text, length, error))
+        return module;
+    fusee_module_release(module);
+    return NULL;
+}
+
+// Reads to the end, not to a size asked beforehand, so that pipes work. The caller frees *text.
+static bool read_stream(FILE *file, char **text, size_t *length, Error *error) {
+    for (size_t capacity = 1 << 16;; capacity *= 2) {
+        char *grown = realloc(*text, capacity);
+        if (!grown)
+            return fail(error, "out of memory: cannot hold %zu bytes of text", capacity);
+        *text = grown;
+        *length += fread(grown + *length, 1, capacity - *length, file);
+        if (ferror(file))
+            return fail(error, "cannot read: %m");
+        if (feof(file))
+            return true;
+        if (!check_length(*length, error))
+            return false;
+    }
+}
+
+FuseeModule *api_read_file(const char *path, Error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        fail(error, "cannot open: %m");
+        return NULL;
+    }
+    char *text = NULL;
+    size_t length = 0;
+    FuseeModule *module = read_stream(file, &text, &length, error) ? api_read(text, length, error) : NULL;
+    free(text);
+    fclose(file);
+    return module;
+}
+
+FuseeModule *api_retain(const FuseeModule *module) {
+    FuseeModule *shared = (FuseeModule *)module;
+    shared->references++;
+    return shared;
+}
+
+void fusee_module_release(FuseeModule *module) {
+    if (!module || --module->references > 0)
+        return;
+    module_release(&module->source);
+    free(module);
+}
+
+int fusee_parameter_count(const FuseeModule *module) {
+    return module->source.entry->parameter_count;
+}
+
+int fusee_result_count(const FuseeModule *module) {
+    return module->source.entry->result_count;
+}
+
+static FuseeShape shape_among(Node *const *nodes, int count, int index) {
+    if (index < 0 || index >= count)
+        return (FuseeShape){0};
+    Shape shape = nodes[index]->shape;
+    return (FuseeShape){type_info[shape.type].name, shape.rank, shape.sizes, (size_t)shape_bytes(shape)};
+}
+
+FuseeShape fusee_parameter_shape(const FuseeModule *module, int index) {
+    return shape_among(module->source.entry->nodes, fusee_parameter_count(module), index);
+}
+
+FuseeShape fusee_result_shape(const FuseeModule *module, int index) {
+    return shape_among(module->source.entry->results, fusee_result_count(module), index);
+}

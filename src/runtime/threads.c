@@ -1,0 +1,232 @@
+// The thread pool. A launch gives each thread a contiguous share of the work, the same from one launch to
+// the next so that data stays in its cache. A thread eats its share from the front, then others' from the
+// back. Workers join through a gate, which the caller closes once all work is taken: it waits only for
+// those inside, never for one that is still waking.
+//
+// pthreadpool does not serve here: each of its launches makes a futex call and waits for every worker to
+// check in, even one that has no core, and in a forked child it waits for workers that no longer exist.
+#include "runtime/threads.h"
+
+#include "base/integer.h"
+#include "runtime/clock.h"
+#include "runtime/limits.h"
+
+#include <fenv.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    STACK_BYTES = 8 << 20,
+    // Waking a sleeper takes tens of microseconds, so a worker stays awake across short serial stretches.
+    WORKER_SPIN_NANOSECONDS = 250000,
+    CALLER_SPIN_NANOSECONDS = 100000,
+    PAUSES_PER_LOOK_AT_CLOCK = 128,
+    BITES = 4, // A thread takes this fraction of what is left of a share.
+    GATE_OPEN = 1 << 30,
+    GATE_CALLER_ASLEEP = 1 << 29,
+    CALL_STEP = 2 * MAX_THREADS,
+};
+
+typedef struct {
+    // The units not yet taken: the first in the low half, the end in the high half. Two cache lines, since
+    // processors fetch them in pairs.
+    _Alignas(128) _Atomic uint64_t range;
+} Share;
+
+typedef struct {
+    ThreadTask task;
+    void *state;
+    int64_t begin, end, unit; // Shares count in units, so that a range fits in one word.
+    int threads;
+} Job;
+
+static struct {
+    _Alignas(128) _Atomic uint32_t call; // A launch's number times CALL_STEP, plus its thread count.
+    _Atomic uint32_t gate;               // The GATE_ flags, plus the number of workers inside.
+    Job job;                             // Constant while the gate is open or anyone is inside.
+    _Alignas(128) atomic_bool busy;      // Held by the caller whose job runs. Guards `workers`.
+    int workers;
+    atomic_int available;
+    _Atomic uint32_t sleepers; // The wake_bit of each worker that may be asleep.
+    Share shares[MAX_THREADS];
+} pool;
+
+// Only the forking thread lives on in a child, which may also be given other processors.
+static void forget_workers(void) {
+    pool.gate = pool.sleepers = 0;
+    pool.workers = pool.available = 0;
+    pool.busy = false;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+int threads_available(void) {
+    if (!pool.available)
+        pool.available = (int)smaller(process_processors(), MAX_THREADS);
+    return pool.available;
+}
+
+static void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint32_t bits) {
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, NULL, NULL, bits);
+}
+
+static void futex_wake(_Atomic uint32_t *word, uint32_t bits) {
+    syscall(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, NULL, NULL, bits);
+}
+
+static uint32_t wake_bit(int thread) {
+    return 1U << smaller(thread - 1, 31);
+}
+
+// Spins for a microsecond or two. Returns whether the word stayed as it was.
+static bool stays(_Atomic uint32_t *word, uint32_t value) {
+    for (int turn = 0; turn < PAUSES_PER_LOOK_AT_CLOCK; turn++) {
+        if (atomic_load_explicit(word, memory_order_relaxed) != value)
+            return false;
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+    return true;
+}
+
+static void work(const Job *job, int thread) {
+    for (int step = 0; step < job->threads; step++) {
+        _Atomic uint64_t *share = &pool.shares[(thread + step) % job->threads].range;
+        for (uint64_t range = *share; (uint32_t)range < range >> 32;) {
+            int64_t first = (uint32_t)range, end = (int64_t)(range >> 32);
+            int64_t bite = ceiling_divide(end - first, BITES);
+            uint64_t rest = step ? range - ((uint64_t)bite << 32) : range + (uint64_t)bite;
+            if (!atomic_compare_exchange_weak(share, &range, rest))
+                continue;
+            int64_t begin = job->begin + (step ? end - bite : first) * job->unit;
+            job->task(job->state, begin, smaller(begin + bite * job->unit, job->end), thread);
+            range = *share;
+        }
+    }
+}
+
+// Returns the first call after `seen` that wants this thread.
+static uint32_t await_call(uint32_t seen, int thread) {
+    int64_t deadline = clock_nanoseconds() + WORKER_SPIN_NANOSECONDS;
+    for (;;) {
+        bool unchanged = stays(&pool.call, seen);
+        uint32_t call = pool.call;
+        if (call != seen && thread < (int)(call % CALL_STEP))
+            return call;
+        seen = call;
+        if (clock_nanoseconds() > deadline) {
+            pool.sleepers |= wake_bit(thread);
+            futex_wait(&pool.call, seen, wake_bit(thread));
+        } else if (unchanged) {
+            sched_yield(); // The caller may be waiting for this very core.
+        }
+    }
+}
+
+static void *serve(void *share) {
+    int thread = (int)((Share *)share - pool.shares);
+    fesetmode(FE_DFL_MODE); // A thread inherits its creator's.
+    for (uint32_t call = 0;;) {
+        call = await_call(call, thread);
+        if (!(pool.gate & GATE_OPEN))
+            continue;
+        if (atomic_fetch_add(&pool.gate, 1) & GATE_OPEN) {
+            Job job = pool.job;
+            if (thread < job.threads)
+                work(&job, thread);
+        }
+        if (--pool.gate == GATE_CALLER_ASLEEP)
+            futex_wake(&pool.gate, FUTEX_BITSET_MATCH_ANY);
+    }
+    return NULL;
+}
+
+// If the system refuses a thread, the work is shared among those that there are.
+static void start_workers(int count) {
+    pthread_attr_t attributes;
+    sigset_t signals;
+    sigfillset(&signals); // Signals are for the host program's threads, but for a worker's own faults.
+    sigdelset(&signals, SIGSEGV);
+    sigdelset(&signals, SIGBUS);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &signals);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    for (pthread_t worker; pool.workers < count; pool.workers++) {
+        if (pthread_create(&worker, &attributes, serve, &pool.shares[pool.workers + 1]) != 0)
+            break;
+        pthread_setname_np(worker, "fusee");
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+static void call_workers(int threads) {
+    // Bits are cleared before the call changes: afterwards, one might be that of a worker which has already
+    // answered the call and is going back to sleep.
+    uint32_t wanted = threads > 1 ? 2 * wake_bit(threads - 1) - 1 : 0, asleep = pool.sleepers & wanted;
+    if (asleep)
+        pool.sleepers &= ~asleep;
+    pool.call = (pool.call / CALL_STEP + 1) * CALL_STEP + (uint32_t)threads;
+    asleep |= pool.sleepers & wanted;
+    if (asleep)
+        futex_wake(&pool.call, asleep);
+}
+
+static void close_gate(void) {
+    uint32_t inside = pool.gate &= ~(uint32_t)GATE_OPEN;
+    for (int64_t deadline = 0; inside; inside = pool.gate) {
+        if (!stays(&pool.gate, inside))
+            continue;
+        if (!deadline)
+            deadline = clock_nanoseconds() + CALLER_SPIN_NANOSECONDS;
+        if (clock_nanoseconds() < deadline)
+            continue;
+        inside = pool.gate |= GATE_CALLER_ASLEEP;
+        if (inside != GATE_CALLER_ASLEEP)
+            futex_wait(&pool.gate, inside, FUTEX_BITSET_MATCH_ANY);
+        pool.gate &= ~(uint32_t)GATE_CALLER_ASLEEP;
+    }
+}
+
+static void share_out(Job job) {
+    if (pool.workers < job.threads - 1)
+        start_workers(job.threads - 1);
+    job.threads = (int)smaller(job.threads, pool.workers + 1);
+    job.unit = ceiling_divide(job.end - job.begin, INT32_MAX);
+    int64_t units = ceiling_divide(job.end - job.begin, job.unit);
+    for (int64_t thread = 0, first = 0; thread < job.threads; thread++) {
+        int64_t end = units * (thread + 1) / job.threads;
+        atomic_store_explicit(&pool.shares[thread].range, (uint64_t)(end << 32 | first),
+                              memory_order_relaxed);
+        first = end;
+    }
+    pool.job = job;
+    pool.gate |= GATE_OPEN;
+    call_workers(job.threads);
+    work(&job, 0);
+    close_gate();
+}
+
+void threads_run(int threads, int64_t count, ThreadTask task, void *state) {
+    // While another launch has the pool, this one gets on alone and asks again after each bite.
+    for (int64_t begin = 0, end; begin < count; begin = end) {
+        int useful = (int)smaller(smaller(threads, MAX_THREADS), count - begin);
+        if (useful > 1 && !atomic_exchange(&pool.busy, true)) {
+            share_out((Job){.task = task, .state = state, .begin = begin, .end = count, .threads = useful});
+            atomic_store_explicit(&pool.busy, false, memory_order_release);
+            return;
+        }
+        end = useful > 1 ? begin + ceiling_divide(count - begin, (int64_t)BITES * useful) : count;
+        task(state, begin, end, 0);
+    }
+}
