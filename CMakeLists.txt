@@ -47,7 +47,27 @@ if(NOT FUSEE_SANITIZE)
 endif()
 set_source_files_properties(src/runtime/sort_keys.c PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 
-add_custom_target(tests)
+set(EXPORTS ${CMAKE_SOURCE_DIR}/src/api/exports.map)
+add_library(fusee_library SHARED ${COMMAND_SOURCES})
+set_target_properties(fusee_library PROPERTIES OUTPUT_NAME fusee SOVERSION 0 LINK_DEPENDS ${EXPORTS})
+target_link_libraries(fusee_library PRIVATE fusee_objects
+                      "$<IF:$<BOOL:${FUSEE_SANITIZE}>,${LLVM_SHARED},${LLVM_STATIC}>")
+target_include_directories(fusee_library INTERFACE include)
+# nodelete: the pool's threads outlive dlclose.
+target_link_options(fusee_library PRIVATE
+                    LINKER:--gc-sections,--exclude-libs=ALL,--version-script=${EXPORTS},--as-needed,-z,nodelete)
+
+add_executable(fusee src/cli/main.c)
+target_link_libraries(fusee fusee_library fusee_headers)
+set_target_properties(fusee PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS fusee fusee_library)
+install(FILES include/fusee.h TYPE INCLUDE)
+
+# What follows is built by the target `tests`.
+add_executable(matrix_vector EXCLUDE_FROM_ALL examples/matrix_vector.c)
+target_link_libraries(matrix_vector fusee_library)
+add_custom_target(tests DEPENDS fusee matrix_vector)
+
 add_library(fusee_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:fusee_objects>)
 target_link_libraries(fusee_core PUBLIC fusee_headers m ${LLVM_SHARED})
 target_link_options(fusee_core INTERFACE LINKER:--as-needed)

@@ -20,7 +20,8 @@ FuseeModule *api_read(const char *text, size_t length, Error *error) {
     if (check_length(length, error) && module_open(&module->source, error) &&
         hlo_read(&module->source, text, length, error))
         return module;
-    fusee_module_release(module);
+    module_release(&module->source);
+    free(module);
     return NULL;
 }
 

@@ -154,9 +154,8 @@ static void put_file(const char *root, const char *name, const char *text) {
         *slash = '/';
     }
     FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    assert_true(file && fputs(text, file) >= 0);
+    assert_true(file && fclose(file) == 0);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
