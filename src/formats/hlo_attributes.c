@@ -80,6 +80,11 @@ typedef struct {
     IntegerBuffer lists[3];
 } Columns;
 
+// In a pattern such as 1_1x0_2, an 'x' or a '_' after a space would be the start of the next name.
+static bool is_at_joint(const Scanner *scanner, char joint) {
+    return peek(scanner) == joint && (joint == ':' || is_digit(scanner->at[-1]));
+}
+
 // Reads from `least` to `most` numbers. Those left out are `fallback`.
 static bool read_row(Scanner *scanner, char separator, int least, int most, int64_t fallback,
                      Columns *columns) {
@@ -87,7 +92,7 @@ static bool read_row(Scanner *scanner, char separator, int least, int most, int6
         return fail_at(scanner->error, scanner_position(scanner), "a list has over %d entries", MAX_RANK);
     for (int at = 0; at < most; at++) {
         int64_t value = fallback;
-        bool is_given = at < least || peek(scanner) == separator;
+        bool is_given = at < least || is_at_joint(scanner, separator);
         if (is_given && ((at && !expect_mark(scanner, separator)) || !scan_integer(scanner, &value)))
             return false;
         append(&columns->lists[at], value);
@@ -100,18 +105,13 @@ static void keep_columns(Reader *reader, const Columns *columns, int count, Inte
         lists[at] = integers_copy(&reader->scratch, integers_of(&columns->lists[at]));
 }
 
-// The 'x' between two dimensions, and not the start of the next instruction's name.
-static bool accept_cross(Scanner *scanner) {
-    return is_digit(scanner->at[-1]) && accept_mark(scanner, 'x');
-}
-
 // Such as 3x3 or 1_1x0_2.
 static bool read_crossed(Reader *reader, int least, int most, Integers *lists) {
     Columns columns = {0};
     do {
         if (!read_row(&reader->scanner, '_', least, most, 0, &columns))
             return false;
-    } while (accept_cross(&reader->scanner));
+    } while (is_at_joint(&reader->scanner, 'x') && accept_mark(&reader->scanner, 'x'));
     keep_columns(reader, &columns, most, lists);
     return true;
 }
@@ -188,7 +188,7 @@ static bool read_graph(Reader *reader, Instruction *instruction, int slot) {
     if (instruction->computations.items[slot])
         return fail_at(reader->error, scanner_position(&reader->scanner), "this branch is given twice");
     instruction->computations.items[slot] = read_computation_use(reader);
-    return instruction->computations.items[slot] && arena_has_room(&reader->scratch, reader->error);
+    return instruction->computations.items[slot] && reader_has_room(reader);
 }
 
 static bool read_branches(Reader *reader, Instruction *instruction) {

@@ -179,6 +179,21 @@ static bool gather_graphs(Reader *reader, const Instruction *instruction, Node *
     return !node_has_trait(node, TRAIT_CONTROL) || check_control_flow(reader, instruction);
 }
 
+// An older form of the dynamic slices holds the starts in one vector, after `first` other operands.
+static void split_starts(Reader *reader, int first, ValueList *arrays) {
+    if (arrays->count != first + 1 || arrays->items[0].is_tuple || arrays->items[first].is_tuple)
+        return;
+    int rank = arrays->items[0].shape.rank;
+    if (!integers_equal(shape_sizes(arrays->items[first].shape), INTEGERS(rank)))
+        return;
+    Builder *builder = &reader->scope->builder;
+    Node *starts = value_node(reader, &arrays->items[--arrays->count]);
+    for (int at = 0; at < rank; at++) {
+        Node *start = build_slice_along(builder, starts, 0, at, at + 1);
+        PUSH(&reader->scratch, arrays, array_value(build_reshape(builder, start, (Integers){0})));
+    }
+}
+
 static bool gather_operands(Reader *reader, const Instruction *instruction, Node *node) {
     ValueList arrays = instruction->operands;
     if (node_has_trait(node, TRAIT_CONTROL)) {
@@ -190,6 +205,8 @@ static bool gather_operands(Reader *reader, const Instruction *instruction, Node
                                MAX_TUPLE_PARTS);
         }
     }
+    if (node->opcode == OP_DYNAMIC_SLICE || node->opcode == OP_DYNAMIC_UPDATE_SLICE)
+        split_starts(reader, node->opcode == OP_DYNAMIC_SLICE ? 1 : 2, &arrays);
     Node **operands = NEW_ARRAY(&reader->scratch, Node *, arrays.count);
     FOR_EACH (array, arrays) {
         if (array->is_tuple)
@@ -305,10 +322,15 @@ static bool make_node(Reader *reader, Instruction *instruction, Value *value) {
         return true;
     }
     *value = array_value(node);
+    // A reduction of one array gives a tuple of one if its computation does.
+    bool is_reduction = node->opcode == OP_REDUCE || node->opcode == OP_REDUCE_WINDOW;
+    if (!node->results && !(is_reduction && instruction->computations.items[0]->result.is_tuple))
+        return true;
     ValueList items = {0};
-    for (int at = 0; node->results && at < node->result_count; at++)
-        PUSH(&reader->scratch, &items, (Value){.shape = node->results[at], .node = node, .result = at});
-    return !node->results || make_tuple(reader, items, instruction->position, value);
+    for (int at = 0; at < node_result_count(node); at++)
+        PUSH(&reader->scratch, &items,
+             (Value){.shape = node_result_shape(node, at), .node = node, .result = at});
+    return make_tuple(reader, items, instruction->position, value);
 }
 
 bool build_instruction(Reader *reader, Instruction *instruction, Value *value) {

@@ -30,12 +30,15 @@ static bool define(Reader *reader, Table *table, Text name, Position position, c
     Definition *definition = NEW(&reader->scratch, Definition);
     *definition = (Definition){name, meaning};
     table_insert(&reader->scratch, table, hash_bytes(0, name.start, name.length), definition);
-    return arena_has_room(&reader->scratch, reader->error);
+    return reader_has_room(reader);
 }
 
 static bool read_name(Reader *reader, const char *wanted, Text *name) {
     accept_mark(&reader->scanner, '%');
-    return scan_word(&reader->scanner, wanted, name);
+    if (!scan_word(&reader->scanner, wanted, name))
+        return false;
+    accept_mark(&reader->scanner, ':'); // As in a signature. XLA allows it after any name.
+    return true;
 }
 
 // ---- Instructions
@@ -104,7 +107,7 @@ static bool read_operands(Reader *reader, ValueList *operands) {
     while (!accept_mark(&reader->scanner, ')')) {
         Value operand;
         if ((operands->count && !expect_separator(&reader->scanner, ')')) ||
-            !read_operand(reader, &operand) || !arena_has_room(&reader->scratch, reader->error))
+            !read_operand(reader, &operand) || !reader_has_room(reader))
             return false;
         PUSH(&reader->scratch, operands, operand);
     }
@@ -232,8 +235,7 @@ static bool read_signature(Reader *reader, Value *result) {
     Text name;
     for (bool is_first = true; !accept_mark(scanner, ')'); is_first = false)
         if ((!is_first && !expect_separator(scanner, ')')) || !read_name(reader, "a parameter", &name) ||
-            !expect_mark(scanner, ':') || !read_shape(reader, result) ||
-            !arena_has_room(&reader->scratch, reader->error))
+            !read_shape(reader, result) || !reader_has_room(reader))
             return false;
     return (accept_prefix(scanner, "->") || fail_expecting(scanner, "'->'")) && read_shape(reader, result);
 }

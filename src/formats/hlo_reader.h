@@ -10,7 +10,7 @@
 enum {
     MAX_TEXT_NESTING = 64,     // Of tuples, of instructions as operands, and of computations as attributes.
     MAX_CALL_DEPTH = 200,      // Later stages recurse on it.
-    MAX_TUPLE_PARTS = 1 << 18, // Tuples of tuples can double in size with each line.
+    MAX_TUPLE_PARTS = 1 << 16, // Tuples of tuples can double in size with each line.
 };
 
 // An HLO value: an array, or a tuple of values. With no nodes it is a shape as the text declares it.
@@ -82,6 +82,7 @@ bool expect_shape(Reader *reader, Position position, const char *subject, const 
                   const Value *expected);
 // The value, with the layouts of an equal shape.
 Value with_layouts(Reader *reader, const Value *value, const Value *shape);
+bool reader_has_room(Reader *reader);
 bool enter_nesting(Reader *reader); // To leave, decrement `nesting`.
 bool is_at_shape(const Reader *reader);
 bool read_shape(Reader *reader, Value *shape);

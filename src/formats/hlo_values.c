@@ -94,6 +94,16 @@ bool expect_shape(Reader *reader, Position position, const char *subject, const 
                    describe(expected).text);
 }
 
+bool reader_has_room(Reader *reader) {
+    // Text that spells its shapes out stays far below this. Only tuples with inferred shapes can pass it.
+    enum { FREE_BYTES = 128 << 20, BYTES_PER_CHARACTER = 1024 };
+    if (reader->scratch.used > FREE_BYTES + BYTES_PER_CHARACTER * reader->source.length)
+        return fail_at(reader->error, scanner_position(&reader->scanner),
+                       "the tuples up to here take over %d bytes for each character of the text",
+                       BYTES_PER_CHARACTER);
+    return arena_has_room(&reader->scratch, reader->error);
+}
+
 bool enter_nesting(Reader *reader) {
     return ++reader->nesting <= MAX_TEXT_NESTING || fail_at(reader->error, scanner_position(&reader->scanner),
                                                             "the text nests over %d deep", MAX_TEXT_NESTING);
@@ -183,7 +193,7 @@ static bool read_array_shape(Reader *reader, Value *array) {
         scanner_advance(&ahead, 1);
     if (peek(&ahead) == '<' || peek(&ahead) == '?')
         return fail_at(reader->error, scanner_position(&ahead), "dynamic dimensions are not supported");
-    Integers sizes;
+    Integers sizes = {0};
     if (!read_integers(reader, &sizes) || !expect_mark(scanner, ']'))
         return false;
     *array = (Value){.shape = shape_of((ElementType)type, sizes)};
@@ -202,7 +212,7 @@ bool read_shape(Reader *reader, Value *shape) {
     while (!accept_mark(scanner, ')')) {
         Value item;
         if ((items.count && !expect_separator(scanner, ')')) || !read_shape(reader, &item) ||
-            !arena_has_room(&reader->scratch, reader->error))
+            !reader_has_room(reader))
             return false;
         PUSH(&reader->scratch, &items, item);
     }

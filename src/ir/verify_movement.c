@@ -181,6 +181,13 @@ static bool expect_batch_dimensions(Inference *inference, Shape indices, int64_t
     return true;
 }
 
+static bool is_ascending(Integers list) {
+    for (int at = 1; at < list.count; at++)
+        if (list.values[at - 1] > list.values[at])
+            return false;
+    return true;
+}
+
 static bool describe_slices(Inference *inference, int indices_operand, Slices *slices) {
     const Integers *lists = inference->node->attributes;
     Shape operand = operand_shape(inference, 0), indices = operand_shape(inference, indices_operand);
@@ -213,9 +220,10 @@ static bool describe_slices(Inference *inference, int indices_operand, Slices *s
     if (!expect_length(inference, name, window, operand.rank - __builtin_popcountll(slices->dropped)) ||
         !claim_dimensions(inference, name, window, slices->rank, &slices->window))
         return false;
-    for (int at = 1; at < window.count; at++)
-        if (window.values[at - 1] > window.values[at])
-            return reject(inference, "needs %s in ascending order", name);
+    if (!is_ascending(window) || !is_ascending(lists[SLICES_COLLAPSED]) ||
+        !is_ascending(lists[SLICES_OPERAND_BATCH]))
+        return reject(inference,
+                      "needs its window, collapsed and operand batching dimensions each in ascending order");
     return slices->rank <= MAX_RANK || reject(inference, "gives a rank over the limit of %d", MAX_RANK);
 }
 
