@@ -5,6 +5,7 @@
 // is known of its arguments. A backward step then drops the values that control flow carries in vain.
 #include "passes/simplify.h"
 
+#include "base/integer.h"
 #include "passes/passes.h"
 
 // Rules that follow a chain of operands stop here, which bounds the stack and keeps the time linear.
@@ -57,19 +58,55 @@ static bool is_product_of_broadcasts(const Node *node) {
            node->operands[1]->opcode == OP_BROADCAST;
 }
 
+// What the users of a node say about it, which no rule can see.
+typedef struct {
+    bool is_reduced;
+    int64_t columns_read; // Of an argsort.
+} Demand;
+
+static Demand *find_demands(Arena *arena, const Graph *graph) {
+    Demand *demands = NEW_ARRAY(arena, Demand, graph->node_count);
+    for (int at = 0; at < graph->result_count; at++)
+        demands[graph->results[at]->id].columns_read = INT64_MAX;
+    for (int at = 0; at < graph->node_count; at++) {
+        const Node *node = graph->nodes[at];
+        for (int operand = 0; operand < node->operand_count; operand++) {
+            Demand *demand = &demands[node->operands[operand]->id];
+            bool cuts_columns = node->opcode == OP_SLICE && node->shape.rank == 2;
+            demand->is_reduced |= node->opcode == OP_REDUCE;
+            demand->columns_read = larger(
+                demand->columns_read, cuts_columns ? node->attributes[SLICE_LIMITS].values[1] : INT64_MAX);
+        }
+    }
+    return demands;
+}
+
+// Top-k spelled as a sort and a slice. The padding keeps the shape, and the slices cut it off again.
+static Node *build_partial_argsort(Builder *builder, const Node *node, int64_t columns) {
+    Node partial = *node;
+    partial.shape = shape_of(TYPE_S32, INTEGERS(node->shape.sizes[0], columns));
+    Node *order = build_node(builder, &partial);
+    return build_pad(builder, order, build_splat(builder, (Shape){.type = TYPE_S32}, 0), INTEGERS(0, 0),
+                     INTEGERS(0, node->shape.sizes[1] - columns), INTEGERS(0, 0));
+}
+
+static Node *build_on_demand(Builder *builder, const Node *node, Demand demand) {
+    if (demand.is_reduced && is_product_of_broadcasts(node))
+        return build_unsimplified(builder, node);
+    if (node->opcode == OP_ARGSORT && demand.columns_read < node->shape.sizes[1])
+        return build_partial_argsort(builder, node, demand.columns_read);
+    return build_node(builder, node);
+}
+
 bool build_nodes(Builder *builder, const Graph *graph, Node **values, const bool *wanted) {
-    bool *is_reduced = NEW_ARRAY(builder->arena, bool, graph->node_count);
-    for (int at = 0; at < graph->node_count; at++)
-        if (graph->nodes[at]->opcode == OP_REDUCE)
-            is_reduced[graph->nodes[at]->operands[0]->id] = true;
+    const Demand *demands = find_demands(builder->arena, graph);
     Position position = builder->position;
     NodeList operands = {0};
     for (int at = graph->parameter_count; at < graph->node_count && !builder->error->failed; at++) {
         if (values[at] || (wanted && !wanted[at]))
             continue;
         Node node = node_on_values(builder, graph->nodes[at], values, &operands);
-        values[at] = is_reduced[at] && is_product_of_broadcasts(&node) ? build_unsimplified(builder, &node)
-                                                                       : build_node(builder, &node);
+        values[at] = build_on_demand(builder, &node, demands[at]);
     }
     builder->position = position;
     return !builder->error->failed;

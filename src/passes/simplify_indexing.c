@@ -217,6 +217,11 @@ static Node *scatter_to_update(Builder *builder, const Node *node) {
     unpack_starts(builder, node, node->operands[count], starts);
     IntegerBuffer window = window_sizes(node, node->operands[count + 1]->shape);
     Integers sizes = integers_of(&window);
+    Node *fits =
+        build_filled(builder, build_window_fits(builder, node->operands[0]->shape, starts, sizes), sizes);
+    uint64_t bits;
+    if (node_is_splat(fits, &bits) && !bits)
+        return build_tuple(builder, count, node->operands);
     for (int at = 0; at < count; at++) {
         values[at] = build_dynamic(builder, node->operands[at], NULL, starts, sizes);
         values[count + at] = build_reshape(builder, node->operands[count + 1 + at], sizes);
@@ -224,8 +229,6 @@ static Node *scatter_to_update(Builder *builder, const Node *node) {
     Node **results = lift_results(builder, node->graphs[0], values, sizes);
     if (!results)
         return NULL;
-    Node *fits =
-        build_filled(builder, build_window_fits(builder, node->operands[0]->shape, starts, sizes), sizes);
     for (int at = 0; at < count; at++) {
         Node *update = build_ternary(builder, OP_SELECT, fits, results[at], values[at]);
         results[at] = build_dynamic(builder, node->operands[at], update, starts, sizes);

@@ -214,6 +214,8 @@ static Node *shrink_to_varying_dimensions(Builder *builder, const Node *node) {
 }
 
 Node *move_before_broadcasts(Builder *builder, const Node *node) {
+    if (node->shape.rank == 0)
+        return NULL;
     const Node *lowest = NULL; // Of the arrays that are reshaped, one of the lowest rank.
     for (int at = 0; at < node->operand_count; at++) {
         const Node *operand = node->operands[at];

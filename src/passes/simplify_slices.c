@@ -194,6 +194,21 @@ static Node *slide_to_slice(Builder *builder, const Node *node) {
     return build_single_tap(builder, node, &box);
 }
 
+// The first columns of sorted rows need only those of the order, which may then be a partial sort.
+static Node *slice_sorted(Builder *builder, const Node *inner, Box *box) {
+    Node *order = inner->operands[inner->operand_count - 1];
+    if (inner->opcode == OP_CONVERT)
+        return build_convert(builder, build_box(builder, order, box), inner->shape.type);
+    if (inner->shape.rank != 2 || box->sizes.values[0] != inner->shape.sizes[0] ||
+        attribute_value(inner, SLICES_INDEX_VECTOR) != 2 ||
+        integers_find(inner->attributes[SLICES_INDICES_BATCH], 1) >= 0)
+        return NULL;
+    Node narrower = *inner;
+    narrower.shape = shape_of(inner->shape.type, integers_of(&box->sizes));
+    narrower.operands = (Node *[]){inner->operands[0], build_box(builder, order, box)};
+    return build_node(builder, &narrower);
+}
+
 // Gives equal slices equal attributes.
 static Node *tighten_slice(Builder *builder, const Node *node) {
     Box box = box_of_slice(node);
@@ -220,6 +235,11 @@ static Node *slice_nearer_source(Builder *builder, const Node *node) {
         return slice_update(builder, inner, &box);
     case OP_CONCATENATE:
         return slice_concatenate(builder, inner, &box);
+    case OP_CONVERT:
+    case OP_GATHER:
+        return inner->operands[inner->operand_count - 1]->opcode == OP_ARGSORT
+                   ? slice_sorted(builder, inner, &box)
+                   : NULL;
     case OP_SLIDE:
         return build_single_tap(builder, inner, &box);
     default:
