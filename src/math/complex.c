@@ -148,10 +148,11 @@ static Parts complex_exp(Parts z) {
     Term is_large = greater(z.real, 64);
     Term first = term_unary(OP_EXP, choose(is_large, multiply(z.real, 0.5), z.real)),
          second = choose(is_large, first, 1);
-    Parts unit = unit_circle(z.imaginary);
-    return (Parts){
-        multiply(times_or_zero(unit.real, first), second),
-        choose(equal(z.imaginary, 0), z.imaginary, multiply(times_or_zero(unit.imaginary, first), second))};
+    // At an infinite size, an unknown angle still gives 0 or an infinity.
+    Term is_unknown = bit_and(is_infinite(z.real), bit_not(less(absolute(z.imaginary), INFINITY)));
+    Parts result = scale(scale(unit_circle(z.imaginary), first), second);
+    result = choose_parts(is_unknown, (Parts){first, subtract(first, first)}, result);
+    return (Parts){result.real, choose(equal(z.imaginary, 0), z.imaginary, result.imaginary)};
 }
 
 static Parts complex_expm1(Parts z) {
@@ -220,8 +221,9 @@ static Parts complex_tanh(Parts z) {
     Parts unit = unit_circle(z.imaginary);
     Term turn = multiply(unit.real, unit.imaginary);
     Term divisor = multiply_add(hyperbolic.sinh, hyperbolic.sinh, multiply(unit.real, unit.real));
-    Parts near = {divide(multiply(hyperbolic.sinh, hyperbolic.cosh), divisor),
-                  choose(equal(z.imaginary, 0), z.imaginary, divide(turn, divisor))};
+    Parts near = {
+        choose(equal(z.real, 0), z.real, divide(multiply(hyperbolic.sinh, hyperbolic.cosh), divisor)),
+        choose(equal(z.imaginary, 0), z.imaginary, divide(turn, divisor))};
     Parts far = {copy_sign(splat_like(turn, 1), z.real),
                  times_or_zero(multiply(turn, 4), term_unary(OP_EXP, multiply(absolute(z.real), -2)))};
     return choose_parts(
@@ -240,19 +242,7 @@ static Parts complex_atan2(Parts y, Parts x) {
     return over_i(complex_log(complex_divide(each_part(OP_ADD, x, times_i(y)), radius)));
 }
 
-// Order is by real part, then by imaginary part.
-static Term complex_compare(Direction direction, Parts left, Parts right) {
-    return choose(equal(left.real, right.real), term_compare(direction, left.imaginary, right.imaginary),
-                  term_compare(direction, left.real, right.real));
-}
-
-static Parts complex_extreme(Direction direction, Parts left, Parts right) {
-    return choose_parts(complex_compare(direction, left, right), left, right);
-}
-
 Parts convert_parts(Parts value, ElementType type) {
-    if (type == TYPE_PRED && value.imaginary.node)
-        return (Parts){.real = bit_not(is_number(value, 0))};
     Parts result = {.real = convert(value.real, type_real_part(type))};
     if (type_is_complex(type))
         result.imaginary = value.imaginary.node ? convert(value.imaginary, type_real_part(type))
@@ -273,17 +263,11 @@ Parts expand_complex(const Node *node, const Parts *operands) {
         return convert_parts(z, node->shape.type);
     case OP_ABS:
         return (Parts){.real = complex_abs(z)};
-    case OP_IS_FINITE:
-        return (Parts){.real = is_all_finite(z)};
-    case OP_COMPARE:
-        return (Parts){
-            .real = complex_compare((Direction)attribute_value(node, COMPARE_DIRECTION), z, operands[1])};
-    case OP_MAXIMUM:
-        return complex_extreme(DIRECTION_GE, z, operands[1]);
-    case OP_MINIMUM:
-        return complex_extreme(DIRECTION_LE, z, operands[1]);
-    case OP_CLAMP:
-        return complex_extreme(DIRECTION_LE, complex_extreme(DIRECTION_GE, z, operands[1]), operands[2]);
+    case OP_COMPARE: {
+        Term is_same = parts_equal(z, operands[1]);
+        return (Parts){.real = attribute_value(node, COMPARE_DIRECTION) == DIRECTION_EQ ? is_same
+                                                                                        : bit_not(is_same)};
+    }
     case OP_MULTIPLY:
         return complex_multiply(z, operands[1]);
     case OP_DIVIDE:
@@ -294,8 +278,6 @@ Parts expand_complex(const Node *node, const Parts *operands) {
         return complex_sqrt(z);
     case OP_RSQRT:
         return complex_divide(number_like(z, 1), complex_sqrt(z));
-    case OP_CBRT:
-        return complex_power(z, number_like(z, 1.0 / 3));
     case OP_EXP:
         return complex_exp(z);
     case OP_EXPM1:

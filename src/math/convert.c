@@ -165,8 +165,7 @@ Term expand_reduce_precision(Term value, int64_t exponent_bits, int64_t mantissa
         Term underflows = less(magnitude, (format->bias - bias + 1) << format->mantissa_bits);
         magnitude = choose(underflows, 0, choose(overflows, infinity, magnitude));
     }
-    // With no mantissa there is no NaN.
-    Term nan = mantissa_bits ? bits_of(value) : splat_like(original, infinity);
-    return reinterpret(choose(greater(original, infinity), nan, bit_or(magnitude, sign_bit_of(value))),
-                       type_of(value));
+    return reinterpret(
+        choose(greater(original, infinity), bits_of(value), bit_or(magnitude, sign_bit_of(value))),
+        type_of(value));
 }

@@ -90,19 +90,21 @@ static Term round_away(Term x) {
 // Floats become integers in the same total order.
 static Term order_key(Term x) {
     if (!type_is_float(type_of(x)))
-        return x;
-    Term bits = bits_of(x);
-    return bit_xor(bits, shift_right(shift_right_signed(bits, format_of(x)->bits - 1), 1));
-}
-
-static Term compare_in_total_order(const Node *node, const Term *operands) {
-    Direction direction = (Direction)attribute_value(node, COMPARE_DIRECTION);
-    return term_compare(direction, order_key(operands[0]), order_key(operands[1]));
+        return expand_convert(x, type_for_arithmetic(type_of(x)));
+    if (type_of(x) == TYPE_F8E8M0FNU) // It has no sign.
+        return reinterpret(x, TYPE_U8);
+    Term bits = format_of(x)->bits < 8 ? extend_integer(x, true) : bits_of(x);
+    return bit_xor(bits, shift_right(shift_right_signed(bits, format_of(bits)->bits - 1), 1));
 }
 
 static Term reduce_precision(const Node *node, Term x) {
-    return expand_reduce_precision(x, attribute_value(node, PRECISION_EXPONENT_BITS),
-                                   attribute_value(node, PRECISION_MANTISSA_BITS));
+    // As in XLA, the smallest floats are reduced as f16, which decides what counts as subnormal.
+    ElementType type = type_of(x);
+    ElementType carrier = type == TYPE_F8E8M0FNU ? TYPE_F32 : type_info[type].bits <= 8 ? TYPE_F16 : type;
+    Term reduced =
+        expand_reduce_precision(expand_convert(x, carrier), attribute_value(node, PRECISION_EXPONENT_BITS),
+                                attribute_value(node, PRECISION_MANTISSA_BITS));
+    return expand_convert(reduced, type);
 }
 
 static Term (*const unary_functions[OP_COUNT])(Term, Precision) = {
@@ -116,9 +118,9 @@ static Term (*const unary_functions[OP_COUNT])(Term, Precision) = {
 static Term apply_natively(const Node *node, const Term *operands) {
     Term x = operands[0];
     ElementType type = node->shape.type;
-    Precision precision = type == TYPE_F64   ? PRECISION_DOUBLE
-                          : type == TYPE_F32 ? PRECISION_SINGLE
-                                             : PRECISION_NARROW;
+    Precision precision = type_of(x) == TYPE_F64 ? PRECISION_DOUBLE
+                          : type == TYPE_F32     ? PRECISION_SINGLE
+                                                 : PRECISION_NARROW;
     if (unary_functions[node->opcode])
         return unary_functions[node->opcode](x, precision);
     switch (node->opcode) {
@@ -136,13 +138,11 @@ static Term apply_natively(const Node *node, const Term *operands) {
         return less(absolute(x), INFINITY);
     case OP_CLAMP:
         return minimum(maximum(x, operands[1]), operands[2]);
-    case OP_REDUCE_PRECISION:
-        return reduce_precision(node, x);
+    case OP_REAL:
+        return x;
     case OP_FMA:
         return multiply_add(x, operands[1], operands[2]);
     case OP_COMPARE:
-        if (attribute_value(node, COMPARE_TOTAL_ORDER))
-            return compare_in_total_order(node, operands);
         return term_compare((Direction)attribute_value(node, COMPARE_DIRECTION), x, operands[1]);
     case OP_COUNT_LEADING_ZEROS:
         return subtract(term_unary(node->opcode, x), format_of(x)->bits - type_info[type].bits);
@@ -156,6 +156,8 @@ static Term widen_operand(Opcode opcode, int position, Term operand) {
     ElementType type = type_of(operand);
     if (type == TYPE_PRED)
         return convert(operand, TYPE_U8);
+    if (type == TYPE_F8E8M0FNU) // It has no zero, so a result that underflowed in f32 would become NaN.
+        return expand_convert(operand, TYPE_F64);
     if (is_native(type) || type_is_float(type))
         return expand_convert(operand, type_for_arithmetic(type));
     // Some ops see bit patterns, whatever the type's sign. A shift count is never negative.
@@ -169,18 +171,17 @@ static Term widen_operand(Opcode opcode, int position, Term operand) {
 static Term expand(const Node *node, Term *operands) {
     Opcode opcode = node->opcode;
     Term x = operands[0];
-    if (opcode == OP_CONVERT || opcode == OP_REAL)
+    if (opcode == OP_CONVERT)
         return expand_convert(x, node->shape.type);
     if (opcode == OP_IMAG)
-        return splat_like(x, 0);
+        return term_of(x.builder, build_splat_bits(x.builder, node->shape, 0));
     if (type_of(x) == TYPE_PRED && node_has_trait(node, TRAIT_COMMUTATIVE))
         return term_binary(opcode == OP_ADD || opcode == OP_MAXIMUM ? OP_OR : OP_AND, x, operands[1]);
-    if (format_of(x)->specials == SPECIALS_IEEE) { // Widening would change subnormals and NaNs for these.
-        if (opcode == OP_REDUCE_PRECISION)
-            return reduce_precision(node, x);
-        if (opcode == OP_COMPARE && attribute_value(node, COMPARE_TOTAL_ORDER))
-            return compare_in_total_order(node, operands);
-    }
+    if (opcode == OP_REDUCE_PRECISION)
+        return reduce_precision(node, x);
+    if (opcode == OP_COMPARE && attribute_value(node, COMPARE_TOTAL_ORDER))
+        return term_compare((Direction)attribute_value(node, COMPARE_DIRECTION), order_key(x),
+                            order_key(operands[1]));
     for (int at = 0; at < node->operand_count; at++)
         operands[at] = widen_operand(opcode, at, operands[at]);
     return expand_convert(apply_natively(node, operands), node->shape.type);
