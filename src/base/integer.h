@@ -26,6 +26,11 @@ static inline int64_t round_up(int64_t value, int64_t step) {
     return ceiling_divide(value, step) * step;
 }
 
+// A word with its low `count` bits set.
+static inline uint64_t low_ones(int count) {
+    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
+}
+
 static inline int64_t common_divisor(int64_t a, int64_t b) {
     while (b) {
         int64_t rest = a % b;

@@ -1,5 +1,7 @@
 #include "ir/type.h"
 
+#include "base/integer.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -21,10 +23,6 @@ ElementType type_for_arithmetic(ElementType type) {
     if (type_is_float(type) && type_info[type].bits < 32)
         return TYPE_F32;
     return type_info[type].bits < 8 ? integer_type(8, type_is_signed(type)) : type;
-}
-
-static uint64_t low_ones(int count) {
-    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
 uint64_t load_bits(ElementType type, const void *array, int64_t index) {
