@@ -4,6 +4,7 @@
 // them and apply them to arrays. Needs a graph with no complex arithmetic.
 #include "passes/decompose.h"
 
+#include "base/integer.h"
 #include "passes/passes.h"
 
 // How far back counts_along looks, which keeps it cheap on long chains.
@@ -14,7 +15,7 @@ bool counts_along(const Node *node, int dimension) {
     for (int distance = 0; distance < MAX_IOTA_DISTANCE; distance++, node = node->operands[0]) {
         ElementType type = node->shape.type;
         if (dimension < 0 || node->shape.sizes[dimension] != size || !type_is_integer(type) ||
-            (uint64_t)size - 1 > low_bits(type_info[type].bits - type_is_signed(type)))
+            (uint64_t)size - 1 > low_ones(type_info[type].bits - type_is_signed(type)))
             return false;
         if (node->opcode == OP_IOTA)
             return attribute_value(node, DIMENSIONS) == dimension;

@@ -5,6 +5,8 @@
 // are ordered, so running it on one example of each order tells all.
 #include "passes/decompose.h"
 
+#include "base/integer.h"
+
 #include <math.h>
 
 // A set of components is one word.
@@ -120,11 +122,15 @@ static Example run_on_examples(const Node *node, const Example *examples) {
     }
 }
 
-static bool reducer_gives(const Graph *reducer, const double *inputs, const double *expected) {
-    Example examples[MAX_PICKER_NODES] = {0};
+static void run_reducer(const Graph *reducer, const double *inputs, Example *examples) {
     for (int at = 0; at < reducer->node_count; at++)
         examples[at] = at < reducer->parameter_count ? (Example){at % reducer->result_count, inputs[at]}
                                                      : run_on_examples(reducer->nodes[at], examples);
+}
+
+static bool reducer_gives(const Graph *reducer, const double *inputs, const double *expected) {
+    Example examples[MAX_PICKER_NODES] = {0};
+    run_reducer(reducer, inputs, examples);
     for (int at = 0; at < reducer->result_count; at++) {
         Example result = examples[reducer->results[at]->id];
         if (result.component != at ||
@@ -143,7 +149,7 @@ static bool picks_extreme(const Graph *reducer, Opcode extreme) {
         double left = values[pair / value_count], right = values[pair % value_count];
         bool left_wins = isnan(left) || (extreme == OP_MAXIMUM ? left > right : left < right);
         for (int index = -1; index <= 1; index++) {
-            double with_index[] = {left, index, right, 0}, alone[] = {left, right};
+            double with_index[4] = {left, index, right, 0}, alone[4] = {left, right};
             double expected[] = {left_wins ? left : right,
                                  left_wins || (left == right && index < 0) ? index : 0};
             if (!reducer_gives(reducer, reducer->result_count == 2 ? with_index : alone, expected))
@@ -160,34 +166,59 @@ static bool find_extreme(const Graph *reducer, Opcode *extreme) {
     return picks_extreme(reducer, *extreme);
 }
 
-// argmax(x) is the lowest index at which x is its own maximum or a NaN. Where zeros of both signs tie,
-// either may be the value, as in any other order of reduction.
+// The maximum or minimum of the elements that `mask` marks, or of all, over the dimensions of a reduce.
+static Node *reduce_marked(Builder *builder, const Node *reduce, Opcode extreme, Node *operand, Node *mask) {
+    Node *identity = build_identity(builder, extreme, operand->shape.type);
+    if (mask)
+        operand = build_ternary(builder, OP_SELECT, mask, operand,
+                                build_filled(builder, identity, shape_sizes(operand->shape)));
+    return build_reduce(builder, extreme, operand, identity, reduce->attributes[DIMENSIONS]);
+}
+
+// Marks the elements that equal what they were reduced to.
+static Node *mark_equal(Builder *builder, const Node *reduce, Node *operand, Node *reduced) {
+    IntegerBuffer kept = {0};
+    for (int at = 0; at < operand->shape.rank; at++)
+        if (integers_find(reduce->attributes[DIMENSIONS], at) < 0)
+            append(&kept, at);
+    Node *spread = build_broadcast(builder, reduced, shape_sizes(operand->shape), integers_of(&kept));
+    return build_compare(builder, DIRECTION_EQ, operand, spread);
+}
+
+// Zeros of both signs tie, so a float's value must come from the same element as the reducer's would. Most
+// programs use only the index, and never run this.
+static Node *find_tied_value(Builder *builder, const Node *node, Opcode extreme, Node *is_best) {
+    Example examples[MAX_PICKER_NODES] = {0};
+    run_reducer(node->graphs[0], (double[]){0.0, 0, -0.0, 1}, examples);
+    bool keeps_later = signbit(examples[node->graphs[0]->results[0]->id].value);
+    Node *place =
+        reduce_marked(builder, node, keeps_later ? OP_MAXIMUM : OP_MINIMUM, node->operands[1], is_best);
+    return reduce_marked(builder, node, extreme, node->operands[0],
+                         mark_equal(builder, node, node->operands[1], place));
+}
+
+// argmax(x) is the lowest index at which x is its own maximum or a NaN.
 static Node *split_arg_extreme(Builder *builder, const Node *node) {
     Node *values = node->operands[0], *indices = node->operands[1];
-    Integers dimensions = node->attributes[DIMENSIONS];
-    bool has_nan = type_is_float(values->shape.type);
+    Integers dimensions = node->attributes[DIMENSIONS], sizes = shape_sizes(node->results[0]);
+    bool is_float = type_is_float(values->shape.type);
     Opcode extreme;
     if (!type_is_integer(indices->shape.type) || !find_extreme(node->graphs[0], &extreme) ||
-        (has_nan && (dimensions.count != 1 || !counts_along(indices, (int)dimensions.values[0]))))
+        (is_float && (dimensions.count != 1 || !counts_along(indices, (int)dimensions.values[0]))))
         return NULL;
-    IntegerBuffer kept = {0};
-    for (int at = 0; at < values->shape.rank; at++)
-        if (integers_find(dimensions, at) < 0)
-            append(&kept, at);
-    Integers sizes = shape_sizes(values->shape), result_sizes = shape_sizes(node->results[0]);
-    Node *best = build_reduce(builder, extreme, values, build_identity(builder, extreme, values->shape.type),
-                              dimensions);
-    Node *is_best = build_compare(builder, DIRECTION_EQ, values,
-                                  build_broadcast(builder, best, sizes, integers_of(&kept)));
-    if (has_nan)
+    Node *best = reduce_marked(builder, node, extreme, values, NULL);
+    Node *is_best = mark_equal(builder, node, values, best);
+    if (is_float)
         is_best = build_binary(builder, OP_OR, is_best, build_compare(builder, DIRECTION_NE, values, values));
-    Node *none = build_identity(builder, OP_MINIMUM, indices->shape.type);
-    Node *candidates =
-        build_ternary(builder, OP_SELECT, is_best, indices, build_filled(builder, none, sizes));
-    Node *arguments[] = {NULL, NULL, best, build_reduce(builder, OP_MINIMUM, candidates, none, dimensions)};
+    Node *arguments[] = {NULL, NULL, best, reduce_marked(builder, node, OP_MINIMUM, indices, is_best)};
     for (int at = 0; at < 2; at++)
-        arguments[at] = build_filled(builder, node->operands[2 + at], result_sizes);
-    Node **results = lift_results(builder, node->graphs[0], arguments, result_sizes);
+        arguments[at] = build_filled(builder, node->operands[2 + at], sizes);
+    Node **results = lift_results(builder, node->graphs[0], arguments, sizes);
+    if (results && is_float) {
+        arguments[2] = find_tied_value(builder, node, extreme, is_best);
+        Node **exact = lift_results(builder, node->graphs[0], arguments, sizes);
+        results[0] = exact ? exact[0] : results[0];
+    }
     return results ? build_tuple(builder, 2, results) : NULL;
 }
 
@@ -211,7 +242,7 @@ Node *decompose_combining(Builder *builder, const Node *node) {
     int count = node_result_count(node);
     if (count == 1 || count > MAX_SPLIT_COMPONENTS)
         return decompose_connected(builder, node);
-    uint64_t groups[MAX_SPLIT_COMPONENTS];
+    uint64_t groups[MAX_SPLIT_COMPONENTS] = {0};
     find_groups(builder->arena, node->graphs[0], groups);
     Node *parts[MAX_SPLIT_COMPONENTS], *results[MAX_SPLIT_COMPONENTS];
     for (int at = 0; at < count; at++) {
@@ -219,7 +250,7 @@ Node *decompose_combining(Builder *builder, const Node *node) {
         parts[at] = first < at ? parts[first] : build_group(builder, node, groups[at]);
         if (!parts[at])
             return NULL;
-        results[at] = build_result(builder, parts[at], __builtin_popcountll(groups[at] & low_bits(at)));
+        results[at] = build_result(builder, parts[at], __builtin_popcountll(groups[at] & low_ones(at)));
     }
     return build_tuple(builder, count, results);
 }

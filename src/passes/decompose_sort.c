@@ -4,6 +4,8 @@
 // the same order, which a back end can sort without calling anything. Any other comparator is kept.
 #include "passes/decompose.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
 
 enum { MAX_KEYS = 64 };
@@ -101,7 +103,7 @@ static Node *with_constant(Builder *builder, Opcode opcode, Node *operand, uint6
 static Node *encode_key(Builder *builder, Key key, ElementType packed) {
     const TypeInfo *info = &type_info[key.value->shape.type];
     int bits = key_bits(key);
-    uint64_t sign = (uint64_t)1 << (bits - 1), flipped = key.is_descending ? low_bits(bits) : 0;
+    uint64_t sign = (uint64_t)1 << (bits - 1), flipped = key.is_descending ? low_ones(bits) : 0;
     Node *code = key.value;
     if (info->kind != KIND_PRED)
         code = build_bitcast_convert(builder, code, integer_type(bits, false));

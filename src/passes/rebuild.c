@@ -116,10 +116,6 @@ IntegerBuffer buffer_of(Integers list) {
     return buffer;
 }
 
-uint64_t low_bits(int count) {
-    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
-}
-
 Direction direction_mirrored(Direction direction) {
     static const Direction mirrored[] = {
         [DIRECTION_EQ] = DIRECTION_EQ, [DIRECTION_NE] = DIRECTION_NE, [DIRECTION_LT] = DIRECTION_GT,

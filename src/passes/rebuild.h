@@ -38,8 +38,6 @@ IntegerBuffer repeated(int64_t value, int count);
 // first, first + 1...
 IntegerBuffer consecutive(int64_t first, int count);
 IntegerBuffer buffer_of(Integers list);
-// A word with its low `count` bits set.
-uint64_t low_bits(int count);
 // The direction that gives the same answer with the operands exchanged.
 Direction direction_mirrored(Direction direction);
 // The answer of a comparison of two values that are ordered: `order` is negative, zero or positive.

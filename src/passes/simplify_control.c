@@ -154,7 +154,7 @@ static int64_t count_trips(const Loop *loop, int64_t limit) {
     if (!node_is_splat(loop->initial[test->operands[0]->id], &counter) ||
         !node_is_splat(test->operands[1], &bound) || !increment || !node_is_splat(increment, &step))
         return -1;
-    uint64_t mask = low_bits(type_info[type].bits), sign = type_is_signed(type) ? mask / 2 + 1 : 0;
+    uint64_t mask = low_ones(type_info[type].bits), sign = type_is_signed(type) ? mask / 2 + 1 : 0;
     for (int64_t trips = 0; trips <= limit; trips++, counter = (counter + step) & mask) {
         int order = ((counter ^ sign) > (bound ^ sign)) - ((counter ^ sign) < (bound ^ sign));
         if (!direction_holds((Direction)attribute_value(test, COMPARE_DIRECTION), order))

@@ -50,7 +50,7 @@ static Node *replace_empty_index_vectors(Builder *builder, const Node *node) {
     index_sizes.values[attribute_value(node, SLICES_INDEX_VECTOR)] = 1;
     operands[count] = build_zeros(builder, shape_of(TYPE_S32, integers_of(&index_sizes)));
 
-    Integers attributes[GATHER_ATTRIBUTES];
+    Integers attributes[GATHER_ATTRIBUTES] = {0};
     for (int at = 0; at < op_info[node->opcode].attribute_count; at++)
         attributes[at] = node->attributes[at];
     IntegerBuffer collapsed = buffer_of(attributes[SLICES_COLLAPSED]), slice_sizes;

@@ -107,6 +107,8 @@ static void run_file(void **path) {
     char *source = NULL;
     FILE *file = fopen(*path, "r");
     assert_non_null(file);
+    if (!file)
+        return;
     assert_true(getdelim(&source, &(size_t){0}, '\0', file) > 0);
     fclose(file);
     Module original;
