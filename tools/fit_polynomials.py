@@ -38,7 +38,8 @@ class Fit:
     interval: tuple[float, float]
     function: Callable[[mpf], mpf]
     weight: Callable[[mpf], mpf]
-    exact_terms: tuple[int, ...] = ()  # These come first, and `function` is what multiplies the next power.
+    # These come first, and `function` is what multiplies the next power.
+    exact_terms: tuple[int, ...] = ()
 
 
 def odd_fit(name: str, function: Callable[[mpf], mpf], limit: float) -> Fit:

@@ -23,8 +23,8 @@ static double complex element_at(Shape shape, const void *array, int64_t index) 
     ElementType part = type_real_part(shape.type);
     if (part == shape.type)
         return bits_to_double(part, load_bits(part, array, index));
-    return CMPLX(bits_to_double(part, load_bits(part, array, 2 * index)),
-                 bits_to_double(part, load_bits(part, array, 2 * index + 1)));
+    return __builtin_complex(bits_to_double(part, load_bits(part, array, 2 * index)),
+                             bits_to_double(part, load_bits(part, array, 2 * index + 1)));
 }
 
 typedef double (*Sampler)(uint64_t *state);
