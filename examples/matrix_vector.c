@@ -3,9 +3,11 @@
 #include <string.h>
 
 static const char program[] =
-    "matrix = f32[2,3] parameter(0)\n"
-    "vector = f32[3] parameter(1)\n"
-    "ROOT product = f32[2] dot(matrix, vector), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n";
+    "ENTRY main {\n"
+    "  matrix = f32[2,3] parameter(0)\n"
+    "  vector = f32[3] parameter(1)\n"
+    "  ROOT product = f32[2] dot(matrix, vector), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n"
+    "}\n";
 
 int main(int argument_count, char **arguments) {
     const char *target = argument_count > 1 ? arguments[1] : "cpu";

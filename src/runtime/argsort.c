@@ -32,7 +32,8 @@ bool argsort(const Argsort *sort, int threads, Error *error) {
     if (!sort->rows || !sort->keep)
         return true;
     threads = (int)smaller(threads, ceiling_divide(sort->rows * sort->length, ELEMENTS_PER_THREAD));
-    if (!sort->less && sort->length <= LONGEST_RANKED_ROW && sort->rows >= RANKED_ROWS / 2) {
+    int64_t longest_ranked = LONGEST_RANKED_ROW / (sort->key_bytes == 8 ? 2 : 1);
+    if (!sort->less && sort->length <= longest_ranked && sort->rows >= RANKED_ROWS / 2) {
         threads_run(threads, ceiling_divide(sort->rows, RANKED_ROWS), rank_groups, (void *)sort);
         return true;
     }

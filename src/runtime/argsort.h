@@ -16,7 +16,7 @@ typedef struct {
 bool argsort(const Argsort *sort, int threads, Error *error);
 
 // The methods that argsort chooses among. Each writes its rows of the result.
-enum { SORT_SCRATCH_PER_ELEMENT = 16, RANKED_ROWS = 16, LONGEST_RANKED_ROW = 64 };
+enum { SORT_SCRATCH_PER_ELEMENT = 16, RANKED_ROWS = 16, LONGEST_RANKED_ROW = 32 };
 void merge_sort_row(const Argsort *sort, int64_t row, void *scratch, int threads);
 void radix_sort_row(const Argsort *sort, int64_t row, void *scratch, int threads);
 void rank_rows(const Argsort *sort, int64_t first_row, int64_t count); // At most RANKED_ROWS.

@@ -1,9 +1,9 @@
 // Argsort of one row of unsigned keys, as items that hold 32 bits of key and a position.
 //
 // A span too large for the cache is split by its highest digit, on all threads. One that fits is sorted
-// from its lowest digit up, and a tiny one by counting. Digits cover only the range that the keys take.
+// from its lowest digit up, and a short one by counting. Digits cover only the range that the keys take.
 // 64-bit keys are ordered by their high halves, and then each run of ties by the low. A split uses up
-// DIGIT_BITS of a half, so the recursion is under ten deep.
+// a digit of a half, so splits nest at most ten deep.
 //
 // When few positions are kept, only keys under a bound become items: the keep-th least of the minima of
 // some groups of keys, since at least `keep` keys are no greater.
@@ -15,12 +15,15 @@
 #include <string.h>
 
 enum {
-    LONGEST_COUNTED = 96,
+    LONGEST_INSERTED = 5,
+    LONGEST_COUNTED = 7 * KEY_BLOCK,
     LONGEST_CACHED = 40000,
     DIGIT_BITS = 11,
+    NARROW_DIGIT_BITS = 8,
     DIGITS = 1 << DIGIT_BITS,
     MOST_PARTS = 16, // Each has a table of DIGITS counts on the stack.
     SHORTEST_PART = 1 << 14,
+    PREFETCH_DISTANCE = 16,
 };
 
 typedef struct {
@@ -59,6 +62,7 @@ static int count_parts(int64_t count, int threads) {
 
 VECTORISED static KeyRange find_range(const Item *items, int64_t count) {
     Item least = UINT64_MAX, most = 0;
+#pragma omp simd reduction(min : least) reduction(max : most)
     for (int64_t at = 0; at < count; at++) {
         least = items[at] < least ? items[at] : least;
         most = items[at] > most ? items[at] : most;
@@ -66,12 +70,31 @@ VECTORISED static KeyRange find_range(const Item *items, int64_t count) {
     return (KeyRange){key_of(least), key_of(most)};
 }
 
+static void sort_by_insertion(Item *items, int64_t count) {
+    for (int64_t next = 1; next < count; next++) {
+        Item item = items[next];
+        int64_t at = next;
+        for (; at > 0 && items[at - 1] > item; at--)
+            items[at] = items[at - 1];
+        items[at] = item;
+    }
+}
+
+// An item's place is the number of smaller keys, plus the number of equal ones already placed.
 VECTORISED static void sort_by_counting(const Item *items, int64_t count, Item *restrict sorted) {
-    for (int64_t at = 0; at < count; at++) {
-        int64_t place = 0;
+    int32_t keys[LONGEST_COUNTED] = {0}; // Signed, as older vector units compare.
+    uint8_t ties[LONGEST_COUNTED] = {0};
+#pragma omp simd
+    for (int64_t at = 0; at < count; at++)
+        keys[at] = (int32_t)key_of(items[at]) ^ INT32_MIN;
+    for (int64_t start = 0; start < count; start += KEY_BLOCK) {
+        int32_t places[KEY_BLOCK] = {0};
         for (int64_t other = 0; other < count; other++)
-            place += (int64_t)(items[other] ^ (Item)INT64_MIN) < (int64_t)(items[at] ^ (Item)INT64_MIN);
-        sorted[place] = items[at];
+#pragma GCC unroll 4 // Once vectorised, so that the places stay in registers.
+            for (int at = 0; at < KEY_BLOCK; at++)
+                places[at] += keys[other] < keys[start + at];
+        for (int64_t at = 0; at < smaller(KEY_BLOCK, count - start); at++)
+            sorted[places[at] + ties[places[at]]++] = items[start + at];
     }
 }
 
@@ -99,7 +122,7 @@ static void distribute(const Item *items, int64_t count, Digit digit, uint32_t *
 
 static Span sort_from_lowest_digit(Span span, KeyRange range) {
     int bits = bits_of(range);
-    int passes = (int)ceiling_divide(bits, span.count < DIGITS / 2 ? 8 : DIGIT_BITS);
+    int passes = (int)ceiling_divide(bits, span.count < DIGITS / 2 ? NARROW_DIGIT_BITS : DIGIT_BITS);
     uint32_t places[DIGITS];
     for (int pass = 0; pass < passes; pass++) {
         int width = (int)ceiling_divide(bits, passes);
@@ -118,6 +141,7 @@ static Span sort_from_lowest_digit(Span span, KeyRange range) {
 
 // Writes the positions of sorted items, first settling any ties between halves of keys.
 VECTORISED static void finish(Span span, int threads) {
+#pragma omp simd
     for (int64_t at = 0; at < span.keep; at++)
         span.result[at] = (int32_t)(uint32_t)span.items[at];
     for (int64_t begin = 0, end; span.wide_keys && begin < span.keep; begin = end) {
@@ -129,6 +153,8 @@ VECTORISED static void finish(Span span, int threads) {
         for (Item *item = ties.items; item < ties.items + ties.count; item++)
             *item = span.wide_keys[(uint32_t)*item] << 32 | (uint32_t)*item;
         ties.wide_keys = NULL;
+        for (int64_t at = end; at < smaller(end + ties.count, span.count - PREFETCH_DISTANCE); at++)
+            __builtin_prefetch(&span.wide_keys[(uint32_t)span.items[at + PREFETCH_DISTANCE]]);
         sort_span(ties, threads);
     }
 }
@@ -192,7 +218,8 @@ static void split_by_highest_digit(Span span, int threads) {
         finish(span, threads);
         return;
     }
-    split.digit = (Digit){range.least, DIGITS - 1, (int)larger(0, bits_of(range) - DIGIT_BITS)};
+    int width = span.count < DIGITS * DIGITS / 8 ? NARROW_DIGIT_BITS : DIGIT_BITS; // Short buckets are slow.
+    split.digit = (Digit){range.least, DIGITS - 1, (int)larger(0, bits_of(range) - width)};
     split.step = COUNT_DIGITS;
     threads_run(threads, parts, step_parts, &split);
     for (uint32_t digit = 0, start = 0; digit < DIGITS; split.starts[++digit] = start)
@@ -211,7 +238,10 @@ static void split_by_highest_digit(Span span, int threads) {
 }
 
 static void sort_span(Span span, int threads) {
-    if (span.count <= LONGEST_COUNTED) {
+    if (span.count <= LONGEST_INSERTED) {
+        sort_by_insertion(span.items, span.count);
+        finish(span, threads);
+    } else if (span.count <= LONGEST_COUNTED) {
         sort_by_counting(span.items, span.count, span.spare);
         finish(swapped(span), threads);
     } else if (span.count <= LONGEST_CACHED) {

@@ -6,6 +6,7 @@ static inline Item NAMED(item)(KEY key, int64_t position) {
 }
 
 VECTORISED static void NAMED(load)(const void *keys, int64_t begin, int64_t end, Item *restrict items) {
+#pragma omp simd
     for (int64_t at = begin; at < end; at++)
         items[at - begin] = NAMED(item)(((const KEY *)keys)[at], at);
 }
@@ -16,7 +17,9 @@ VECTORISED static void NAMED(find_minima)(const void *keys, int64_t begin, int64
     memset(least, 0xff, (size_t)groups * sizeof(KEY));
     for (int64_t start = begin; start < end; start += groups) {
         const KEY *next = (const KEY *)keys + start;
-        for (int64_t at = 0, count = smaller(groups, end - start); at < count; at++)
+        int64_t count = smaller(groups, end - start);
+#pragma omp simd
+        for (int64_t at = 0; at < count; at++)
             least[at] = next[at] < least[at] ? next[at] : least[at];
     }
 }

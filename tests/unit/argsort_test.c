@@ -70,8 +70,8 @@ static void check_keys(int64_t rows, int64_t length, int bytes, Pattern pattern,
     test_free(keys.keys);
 }
 
-static const int64_t shapes[][2] = {{1, 1},  {20, 1}, {1500, 4}, {3, 7},   {37, 13},  {17, 64},   {9, 65},
-                                    {2, 96}, {2, 97}, {3, 131},  {9, 700}, {3, 4099}, {1, 100003}};
+static const int64_t shapes[][2] = {{1, 1},  {2, 5},   {20, 1},  {1500, 4}, {3, 7},   {37, 13},  {17, 32},
+                                    {9, 33}, {2, 224}, {2, 225}, {3, 131},  {9, 700}, {3, 4099}, {1, 100003}};
 
 TEST(keys_of_every_width_sort_stably) {
     for (int at = 0; at < COUNT_OF(shapes); at++)
