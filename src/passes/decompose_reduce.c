@@ -56,7 +56,7 @@ static Node *build_group(Builder *builder, const Node *node, uint64_t group) {
     const Graph *reducer = reducer_of_group(builder, node->graphs[0], group);
     if (!reducer)
         return NULL;
-    Node *operands[2 * MAX_SPLIT_COMPONENTS + 1];
+    Node *operands[2 * MAX_SPLIT_COMPONENTS + 1] = {0};
     Shape shapes[MAX_SPLIT_COMPONENTS];
     Node part = {.opcode = node->opcode,
                  .results = shapes,
