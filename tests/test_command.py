@@ -44,7 +44,7 @@ def workspace(tmp_path, monkeypatch):
 
 
 def fusee(*arguments, stdout=subprocess.PIPE, **options):
-    command = [FUSEE, *map(str, arguments)]
+    command = [str(word) for word in (FUSEE, *arguments)]
     return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=300, **options)
 
 
@@ -253,7 +253,7 @@ def test_a_full_standard_output_is_noticed(verb):
 
 def test_the_library_exports_its_api_and_nothing_else():
     declared = re.findall(r"^FUSEE_API [^(]*?(\w+)\(", (ROOT / "include/fusee.h").read_text(), re.MULTILINE)
-    listing = ["nm", "--dynamic", "--defined-only", "--just-symbols", FUSEE.with_name("libfusee.so")]
+    listing = ["nm", "--dynamic", "--defined-only", "--just-symbols", f"{FUSEE.parent}/libfusee.so"]
     assert set(subprocess.check_output(listing, text=True).split()) == {*declared, "fusee_main"}
 
 
