@@ -247,6 +247,7 @@ static const Graph *rebuild_graph(Rewriter *rewriter, const Graph *graph, bool a
     Builder builder = builder_open(rewriter->module, rewriter->error);
     builder.simplify = apply_rules ? rewriter->rewrite.simplify : NULL;
     builder.state = rewriter->rewrite.state;
+    builder.source = graph;
     for (int at = 0; at < graph->parameter_count; at++) {
         builder.position = graph->nodes[at]->position;
         build_parameter(&builder, graph->nodes[at]->shape);

@@ -17,9 +17,10 @@ struct Builder {
     Module *module;
     Arena *arena;
     Error *error;
-    Position position; // Given to new nodes.
-    Rule simplify;     // If set, it sees every node, those that it builds itself too.
-    void *state;       // For the rules.
+    Position position;   // Given to new nodes.
+    Rule simplify;       // If set, it sees every node, those that it builds itself too.
+    void *state;         // For the rules.
+    const Graph *source; // The graph being rewritten. A node that `rule` sees still has its id there.
     LIST(Node *) nodes, parameters;
     Table interned;
 };

@@ -26,7 +26,8 @@ bool decompose(Module *module, const PassOptions *options, Error *error);
 bool simplify(Module *module, const PassOptions *options, Error *error);
 // Leaves no dot or convolution: each becomes a sum of products over broadcasts and sliding windows.
 bool lower_contractions(Module *module, const PassOptions *options, Error *error);
-// Reduces narrow floats in f32, unrolls tiny reductions, and splits those too lopsided to share out.
+// Reduces narrow floats in f32, splits reductions with too few results to share out, and leaves no
+// reversed scan.
 bool shape_reductions(Module *module, const PassOptions *options, Error *error);
 // Turns a sum of a product that nothing else uses into an fma.
 bool fuse_multiply_adds(Module *module, const PassOptions *options, Error *error);

@@ -1,0 +1,21 @@
+// Elementwise ops as LLVM instructions, with HLO's meaning at every edge. Scalars and vectors mix freely.
+#pragma once
+
+#include "codegen/emitter.h"
+
+// Any elementwise node, whatever its shape.
+Value emit_elementwise(Emitter *emitter, const Node *node, const Value *operands);
+// A reducer, comparator or other graph of scalar elementwise ops.
+void emit_scalar_graph(Emitter *emitter, const Graph *graph, const Value *arguments, Value *results);
+
+// One core op (see math/expand.h). `direction` is for a compare, and `type` is the result's.
+Value emit_core_op(Emitter *emitter, Opcode opcode, Direction direction, ElementType type,
+                   const Value *operands);
+
+Value emit_binary(Emitter *emitter, Opcode opcode, Value left, Value right);
+Value emit_compare(Emitter *emitter, Direction direction, Value left, Value right);
+Value emit_select(Emitter *emitter, Value condition, Value if_true, Value if_false);
+Value emit_convert(Emitter *emitter, Value value, ElementType type);
+Value emit_splat(Emitter *emitter, Value value, int lanes); // A vector comes back as it is.
+// One step of a reduction by a monoid. Its maximum and minimum need not order the zeros, which is cheaper.
+Value emit_combine(Emitter *emitter, const Graph *monoid, Value total, Value term);

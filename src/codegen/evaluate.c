@@ -1,0 +1,150 @@
+#include "codegen/evaluate.h"
+
+#include "base/integer.h"
+#include "codegen/address.h"
+#include "codegen/arithmetic.h"
+#include "kernel/nest.h"
+
+// Converts between any two types, as a convert node would.
+static Value convert_any(Emitter *emitter, Value value, ElementType type) {
+    if (value.type == type)
+        return value;
+    Node *operand = COPY_ARRAY(emitter->unit->arena, Node, &(Node){.shape.type = value.type}, 1);
+    Node node = {.opcode = OP_CONVERT, .shape.type = type, .operand_count = 1};
+    node.operands = COPY_ARRAY(emitter->unit->arena, Node *, &operand, 1);
+    return emit_elementwise(emitter, COPY_ARRAY(emitter->unit->arena, Node, &node, 1), &value);
+}
+
+// The start as it is written, in at least 32 bits, and as it is clamped.
+static const Index *clamp_start(Evaluator *evaluator, const Node *node, const Point *point, int64_t highest,
+                                Value *is_unchanged) {
+    Emitter *emitter = evaluator->emitter;
+    Value start = evaluate(evaluator, node, point);
+    int bits = type_bytes(start.type) == 8 || highest > INT32_MAX ? 64 : 32;
+    bool is_signed = type_is_signed(start.type);
+    start = convert_any(emitter, start, integer_type(bits, is_signed));
+    Value clamped =
+        emit_binary(emitter, OP_MINIMUM, start, constant_bits(emitter, start.type, 1, (uint64_t)highest));
+    if (is_signed)
+        clamped = emit_binary(emitter, OP_MAXIMUM, clamped, constant_bits(emitter, start.type, 1, 0));
+    if (is_unchanged)
+        *is_unchanged = emit_compare(emitter, DIRECTION_EQ, start, clamped);
+    clamped.type = integer_type(bits, true);
+    return index_of_value(emitter, clamped, 0, highest);
+}
+
+static const Index *read_start(void *state, const Node *node, const Point *point, int64_t highest) {
+    Evaluator *evaluator = state;
+    const Index *start = pair_map_get(&evaluator->starts, node, point);
+    if (!start || start->high != highest) {
+        start = clamp_start(evaluator, node, point, highest, NULL);
+        pair_map_set(evaluator->emitter->unit->arena, &evaluator->starts, node, point, (void *)start);
+    }
+    return start;
+}
+
+typedef struct {
+    Evaluator *evaluator;
+    Value *is_inside;
+} ScatterStarts;
+
+static const Index *read_scatter_start(void *state, const Node *node, const Point *point, int64_t highest) {
+    ScatterStarts *starts = state;
+    Value is_unchanged;
+    const Index *start = clamp_start(starts->evaluator, node, point, highest, &is_unchanged);
+    *starts->is_inside = emit_binary(starts->evaluator->emitter, OP_AND, *starts->is_inside, is_unchanged);
+    return start;
+}
+
+const Point *evaluate_destination(Evaluator *evaluator, const Node *stage, const Point *point,
+                                  Value *is_inside) {
+    *is_inside = constant_bits(evaluator->emitter, TYPE_PRED, 1, true);
+    ScatterStarts starts = {evaluator, is_inside};
+    StartReader reader = stage->opcode == OP_SCATTER ? (StartReader){read_scatter_start, &starts}
+                                                     : (StartReader){read_start, evaluator};
+    return stage_destination(&evaluator->emitter->pool, stage, point, reader);
+}
+
+static Reads reads_of(Evaluator *evaluator, const Node *node, const Point *point) {
+    return node_reads(&evaluator->emitter->pool, node, point, (StartReader){read_start, evaluator});
+}
+
+static Value evaluate_movement(Evaluator *evaluator, Reads reads) {
+    Emitter *emitter = evaluator->emitter;
+    Value result = evaluate(evaluator, reads.items[reads.count - 1].node, reads.items[reads.count - 1].point);
+    for (int at = reads.count - 2; at >= 0; at--) {
+        Value holds = {0};
+        FOR_EACH (condition, reads.items[at].conditions) {
+            Value margin = emit_index(emitter, *condition);
+            Value own =
+                emit_compare(emitter, DIRECTION_GE, margin, constant_bits(emitter, margin.type, 1, 0));
+            holds = holds.llvm ? emit_binary(emitter, OP_AND, holds, own) : own;
+        }
+        result = emit_select(emitter, holds, evaluate(evaluator, reads.items[at].node, reads.items[at].point),
+                             result);
+    }
+    return result;
+}
+
+static Value accumulate_term(Evaluator *evaluator, const Graph *reducer, Value total, const Node *term,
+                             const Point *point) {
+    Opcode monoid;
+    if (!graph_monoid(reducer, &monoid)) {
+        emit_scalar_graph(evaluator->emitter, reducer, (Value[]){total, evaluate(evaluator, term, point)},
+                          &total);
+        return total;
+    }
+    const bool *stored = evaluator->kernel->stored;
+    while (term->opcode == OP_RESHAPE && !stored[term->id]) {
+        Read read = reads_of(evaluator, term, point).items[0];
+        term = read.node;
+        point = read.point;
+    }
+    if (monoid != OP_ADD || term->opcode != OP_MULTIPLY || stored[term->id] ||
+        (total.type != TYPE_F32 && total.type != TYPE_F64))
+        return emit_combine(evaluator->emitter, reducer, total, evaluate(evaluator, term, point));
+    Value operands[3] = {[2] = total};
+    for (int at = 0; at < 2; at++)
+        operands[at] = evaluate(evaluator, term->operands[at], point);
+    return emit_core_op(evaluator->emitter, OP_FMA, DIRECTION_EQ, total.type, operands);
+}
+
+Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point) {
+    return accumulate_term(evaluator, reduction->graphs[0], total, reduction->operands[0], point);
+}
+
+static Value compute(Evaluator *evaluator, const Node *node, const Point *point) {
+    Emitter *emitter = evaluator->emitter;
+    if (node_is_immediate(node))
+        return constant_bits(emitter, node->shape.type, 1, load_bits(node->shape.type, node->data, 0));
+    const Member *sharer = nest_member(evaluator->nest, node);
+    if (evaluator->kernel->stored[node->id] && !(sharer && sharer->stage->kind == STAGE_MAP))
+        return evaluator->load(evaluator->state, node, point);
+    if (node->opcode == OP_IOTA) {
+        const Index *coordinate = point->coordinates[attribute_value(node, DIMENSIONS)];
+        return convert_any(emitter, emit_index(emitter, coordinate), node->shape.type);
+    }
+    if (node_is_elementwise(node)) {
+        Value operands[3];
+        for (int at = 0; at < node->operand_count; at++)
+            operands[at] = evaluate(evaluator, node->operands[at], point);
+        return emit_elementwise(emitter, node, operands);
+    }
+    Reads reads = reads_of(evaluator, node, point);
+    if (node->opcode != OP_REDUCE)
+        return evaluate_movement(evaluator, reads);
+    Value total = evaluate(evaluator, reads.items[0].node, reads.items[0].point);
+    for (int at = 1; at < reads.count; at++)
+        total = accumulate(evaluator, node, total, reads.items[at].point);
+    return total;
+}
+
+Value evaluate(Evaluator *evaluator, const Node *node, const Point *point) {
+    const Value *known = pair_map_get(&evaluator->values, node, point);
+    if (known)
+        return *known;
+    Value value = compute(evaluator, node, point);
+    Arena *arena = evaluator->emitter->unit->arena;
+    pair_map_set(arena, &evaluator->values, node, point, COPY_ARRAY(arena, Value, &value, 1));
+    return value;
+}

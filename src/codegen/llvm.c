@@ -1,0 +1,156 @@
+#include "codegen/llvm.h"
+
+#include "base/integer.h"
+
+#include <llvm-c/Error.h>
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct {
+    char *triple, *processor, *features;
+} host;
+
+static void initialize(void) {
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+    host.triple = LLVMGetDefaultTargetTriple();
+    host.processor = LLVMGetHostCPUName();
+    host.features = LLVMGetHostCPUFeatures();
+    const char *options[32] = {"fusee"};
+    int count = 1;
+    char *extra = getenv("FUSEE_LLVM");
+    for (char *word = extra ? strtok(extra, " ") : NULL; word; word = strtok(NULL, " "))
+        options[count++] = word;
+    LLVMParseCommandLineOptions(count, options, NULL);
+}
+
+static void initialize_once(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize);
+}
+
+static bool fail_with_message(Error *error, char *message) {
+    fail(error, "LLVM failed: %s", message);
+    LLVMDisposeMessage(message);
+    return false;
+}
+
+static bool succeeded(LLVMErrorRef outcome, Error *error) {
+    if (!outcome)
+        return true;
+    char *message = LLVMGetErrorMessage(outcome);
+    fail(error, "LLVM failed: %s", message);
+    LLVMDisposeErrorMessage(message);
+    return false;
+}
+
+LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
+    initialize_once();
+    LLVMTargetRef architecture;
+    char *message;
+    if (LLVMGetTargetFromTriple(host.triple, &architecture, &message)) {
+        fail_with_message(error, message);
+        return NULL;
+    }
+    return LLVMCreateTargetMachine(
+        architecture, host.triple, target->processor ? target->processor : host.processor,
+        target->features ? target->features : host.features,
+        getenv("FUSEE_O") ? atoi(getenv("FUSEE_O")) : LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machine, Error *error) {
+    Unit unit = {.arena = &scratch->arena, .target = target, .elements = {.module = scratch, .error = error}};
+    unit.context = LLVMContextCreate();
+    unit.module = LLVMModuleCreateWithNameInContext("fusee", unit.context);
+    unit.builder = LLVMCreateBuilderInContext(unit.context);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(unit.module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMSetTarget(unit.module, host.triple);
+    return unit;
+}
+
+void unit_release(Unit *unit) {
+    LLVMDisposeBuilder(unit->builder);
+    LLVMDisposeModule(unit->module);
+    LLVMContextDispose(unit->context);
+}
+
+bool unit_promote_buffers(Unit *unit, LLVMTargetMachineRef machine, Error *error) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef outcome = LLVMRunPasses(unit->module, "function(sroa,early-cse)", machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    return succeeded(outcome, error);
+}
+
+LLVMMemoryBufferRef unit_compile(Unit *unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType form,
+                                 Error *error) {
+    LLVMMemoryBufferRef output = NULL;
+    char *message;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, unit->module, form, &message, &output)) {
+        fail_with_message(error, message);
+        LLVMDisposeMemoryBuffer(output);
+        return NULL;
+    }
+    return output;
+}
+
+// Part of the C compiler's run-time library, for processors that cannot convert f16.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern void __extendhfsf2(void), __truncsfhf2(void);
+// NOLINTEND(bugprone-reserved-identifier)
+
+// All that LLVM may call for an instruction that the processor lacks.
+#define FOR_EACH_LIBRARY_FUNCTION(X)                                                                         \
+    X(memcpy)                                                                                                \
+    X(memmove) X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint)         \
+        X(rintf) X(trunc) X(truncf) X(__extendhfsf2) X(__truncsfhf2)
+
+static bool define_library_functions(Loader *loader, Error *error) {
+#define AS_SYMBOL(name)                                                                                      \
+    {LLVMOrcLLJITMangleAndIntern(loader, #name), {(uintptr_t)(name), {LLVMJITSymbolGenericFlagsExported, 0}}},
+    LLVMOrcCSymbolMapPair symbols[] = {FOR_EACH_LIBRARY_FUNCTION(AS_SYMBOL)};
+    LLVMOrcMaterializationUnitRef definitions = LLVMOrcAbsoluteSymbols(symbols, COUNT_OF(symbols));
+    if (succeeded(LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(loader), definitions), error))
+        return true;
+    LLVMOrcDisposeMaterializationUnit(definitions);
+    return false;
+}
+
+// By default the session would print. A failure also reaches the lookup that caused it.
+static void drop_error(void *context, LLVMErrorRef outcome) {
+    (void)context;
+    LLVMConsumeError(outcome);
+}
+
+Loader *loader_open(Error *error) {
+    initialize_once();
+    Loader *loader;
+    if (!succeeded(LLVMOrcCreateLLJIT(&loader, NULL), error))
+        return NULL;
+    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(loader), drop_error, NULL);
+    if (define_library_functions(loader, error))
+        return loader;
+    loader_release(loader);
+    return NULL;
+}
+
+bool loader_add(Loader *loader, LLVMMemoryBufferRef object, Error *error) {
+    return succeeded(LLVMOrcLLJITAddObjectFile(loader, LLVMOrcLLJITGetMainJITDylib(loader), object), error);
+}
+
+void *loader_find(Loader *loader, const char *name, Error *error) {
+    LLVMOrcExecutorAddress address = 0;
+    succeeded(LLVMOrcLLJITLookup(loader, &address, name), error);
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+void loader_release(Loader *loader) {
+    if (loader)
+        LLVMConsumeError(LLVMOrcDisposeLLJIT(loader));
+}

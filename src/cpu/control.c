@@ -1,0 +1,302 @@
+// The plan's steps as generated code: calls, copies, and branches for while and conditional.
+//
+// The entry calls kernels through the function table. A small loop has its kernels inline instead, and keeps
+// its small buffers on the stack, from where LLVM moves them into registers.
+#include "base/integer.h"
+#include "codegen/arithmetic.h"
+#include "cpu/functions.h"
+#include "cpu/tile.h"
+#include "runtime/program.h"
+
+#include <stddef.h>
+
+enum { LARGEST_STACK_BUFFER = 256, LARGEST_INLINE_COPY = 256 };
+
+typedef struct {
+    const Buffer *buffer;
+    LLVMValueRef stack;
+    bool is_written;
+} Stacked;
+
+typedef struct {
+    Emitter *emitter;
+    const Functions *functions;
+    LLVMValueRef context;
+    const Step *inline_loop;
+    LIST(Stacked *) stacked;
+    PairMap stacked_by_buffer;
+    LIST(int32_t) slots;     // The slot lists of all calls, end to end,
+    LLVMValueRef slot_table; // and a stand-in for the constant that will hold them.
+} Control;
+
+#define CONTEXT_FIELD(control, field)                                                                        \
+    load_pointer((control)->emitter, (control)->context, offsetof(RunContext, field))
+
+static void emit_steps(Control *control, Steps steps);
+
+static LLVMValueRef table_entry(Control *control, const Buffer *buffer) {
+    return emit_byte_offset(control->emitter, CONTEXT_FIELD(control, buffers),
+                            buffer->slot * (int64_t)sizeof(void *));
+}
+
+static LLVMValueRef address_of(Control *control, const Buffer *buffer) {
+    const Stacked *stacked = pair_map_get(&control->stacked_by_buffer, buffer, NULL);
+    return stacked ? stacked->stack : load_pointer(control->emitter, table_entry(control, buffer), 0);
+}
+
+static LLVMValueRef function_for(Control *control, const void *key) {
+    const Function *function = pair_map_get(&control->functions->by_key, key, NULL);
+    if (!function)
+        return LLVMConstNull(pointer_type(control->emitter->unit));
+    return load_pointer(control->emitter, CONTEXT_FIELD(control, functions),
+                        function->number * (int64_t)sizeof(void *));
+}
+
+static LLVMValueRef number(const Control *control, int64_t value) {
+    return constant_index(control->emitter, value).llvm;
+}
+
+static void call(Control *control, LLVMValueRef function, int count, LLVMValueRef *arguments) {
+    LLVMTypeRef types[8];
+    for (int at = 0; at < count; at++)
+        types[at] = LLVMTypeOf(arguments[at]);
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(control->emitter->unit->context), types, count, false);
+    LLVMBuildCall2(control->emitter->builder, type, function, arguments, count, "");
+}
+
+static LLVMValueRef slot_list(Control *control, const Step *step) {
+    int64_t offset = control->slots.count * (int64_t)sizeof(int32_t);
+    FOR_EACH (buffer, step->buffers)
+        PUSH(control->emitter->unit->arena, &control->slots, (*buffer)->slot);
+    return emit_byte_offset(control->emitter, control->slot_table, offset);
+}
+
+static void copy_bytes(Control *control, LLVMValueRef to, LLVMValueRef from, int64_t bytes) {
+    if (bytes <= LARGEST_INLINE_COPY)
+        LLVMBuildMemCpy(control->emitter->builder, to, 1, from, 1, number(control, bytes));
+    else
+        call(control, CONTEXT_FIELD(control, copy), 4,
+             (LLVMValueRef[]){control->context, to, from, number(control, bytes)});
+}
+
+typedef struct {
+    Control *control;
+    const Step *step;
+} InlineCall;
+
+static LLVMValueRef find_inline(void *state, Emitter *emitter, int array) {
+    (void)emitter;
+    InlineCall *inline_call = state;
+    return address_of(inline_call->control, inline_call->step->buffers.items[array]);
+}
+
+static void emit_kernel_step(Control *control, const Step *step) {
+    const Kernel *kernel = step_kernel(control->functions, step);
+    Value first = constant_index(control->emitter, 0),
+          end = constant_index(control->emitter, tiling_tiles(kernel->tiling));
+    if (control->inline_loop) {
+        Arrays arrays = {find_inline, &(InlineCall){control, step}, CONTEXT_FIELD(control, local), true};
+        emit_tiles(control->emitter, kernel, arrays, first, end);
+        return;
+    }
+    LLVMValueRef function = function_for(control, kernel->graph), slots = slot_list(control, step);
+    if (kernel->is_parallel) {
+        call(control, CONTEXT_FIELD(control, launch), 4,
+             (LLVMValueRef[]){control->context, function, slots, end.llvm});
+        return;
+    }
+    LLVMValueRef buffers = CONTEXT_FIELD(control, buffers), local = CONTEXT_FIELD(control, local);
+    call(control, function, 5, (LLVMValueRef[]){buffers, slots, first.llvm, end.llvm, local});
+}
+
+static void emit_argsort(Control *control, const Step *step) {
+    Shape keys = step->node->operands[0]->shape;
+    LLVMValueRef less = function_for(control, step->node);
+    call(control, CONTEXT_FIELD(control, argsort), 7,
+         (LLVMValueRef[]){control->context, slot_list(control, step), number(control, keys.sizes[0]),
+                          number(control, keys.sizes[1]), number(control, step->node->shape.sizes[1]),
+                          number(control, type_bytes(keys.type)), less});
+}
+
+static void emit_swap(Control *control, const Step *step) {
+    LLVMValueRef entries[2], addresses[2];
+    for (int at = 0; at < 2; at++) {
+        entries[at] = table_entry(control, step->buffers.items[at]);
+        addresses[at] = load_pointer(control->emitter, entries[at], 0);
+    }
+    for (int at = 0; at < 2; at++)
+        LLVMBuildStore(control->emitter->builder, addresses[!at], entries[at]);
+}
+
+// After an odd number of swaps, the state goes back to the memory that the plan gave it.
+static void undo_swap(Control *control, const Step *swap, LLVMValueRef home) {
+    Emitter *emitter = control->emitter;
+    LLVMValueRef present = address_of(control, swap->buffers.items[0]);
+    Branch branch =
+        branch_open(emitter, LLVMBuildICmp(emitter->builder, LLVMIntNE, present, home, ""), false);
+    copy_bytes(control, home, present, swap->buffers.items[0]->bytes);
+    emit_swap(control, swap);
+    branch_close(emitter, &branch);
+}
+
+static LLVMValueRef load_selector(Control *control, const Step *step, ElementType type) {
+    emit_here(control->emitter);
+    LLVMValueRef address = address_of(control, step->buffers.items[0]);
+    return LLVMBuildLoad2(control->emitter->builder, memory_type(control->emitter->unit, type, 1), address,
+                          "");
+}
+
+static void jump_to(Control *control, LLVMBasicBlockRef block) {
+    emit_here(control->emitter);
+    LLVMBuildBr(control->emitter->builder, block);
+}
+
+static void emit_while(Control *control, const Step *step) {
+    Emitter *emitter = control->emitter;
+    Steps body = step->blocks.items[1];
+    LLVMValueRef *homes = NEW_ARRAY(emitter->unit->arena, LLVMValueRef, body.count);
+    for (int at = 0; at < body.count; at++)
+        if (body.items[at]->kind == STEP_SWAP)
+            homes[at] = address_of(control, body.items[at]->buffers.items[0]);
+    LLVMBasicBlockRef test = new_block(emitter), inside = new_block(emitter), after = new_block(emitter);
+    jump_to(control, test);
+    continue_in(emitter, test);
+    emit_steps(control, step->blocks.items[0]);
+    LLVMBuildCondBr(emitter->builder,
+                    LLVMBuildIsNotNull(emitter->builder, load_selector(control, step, TYPE_PRED), ""), inside,
+                    after);
+    continue_in(emitter, inside);
+    emit_steps(control, body);
+    jump_to(control, test);
+    continue_in(emitter, after);
+    for (int at = 0; at < body.count; at++)
+        if (homes[at])
+            undo_swap(control, body.items[at], homes[at]);
+}
+
+// An index out of range takes the last branch. So does a pred that is true, as its order is reversed here.
+static void emit_conditional(Control *control, const Step *step) {
+    Emitter *emitter = control->emitter;
+    ElementType type = step->node->operands[0]->shape.type;
+    int count = step->blocks.count;
+    LLVMBasicBlockRef last = new_block(emitter), after = new_block(emitter);
+    LLVMValueRef choice =
+        LLVMBuildSwitch(emitter->builder, load_selector(control, step, type), last, count - 1);
+    for (int at = 0; at < count; at++) {
+        LLVMBasicBlockRef block = at < count - 1 ? new_block(emitter) : last;
+        if (block != last)
+            LLVMAddCase(choice,
+                        constant_bits(emitter, type == TYPE_PRED ? TYPE_U8 : type, 1, (uint64_t)at).llvm,
+                        block);
+        continue_in(emitter, block);
+        emit_steps(control, step->blocks.items[type == TYPE_PRED ? !at : at]);
+        jump_to(control, after);
+    }
+    continue_in(emitter, after);
+}
+
+static void emit_step(Control *control, const Step *step) {
+    emit_here(control->emitter);
+    switch (step->kind) {
+    case STEP_KERNEL:
+        emit_kernel_step(control, step);
+        break;
+    case STEP_ARGSORT:
+        emit_argsort(control, step);
+        break;
+    case STEP_COPY: {
+        LLVMValueRef to = address_of(control, step->buffers.items[0]),
+                     from = address_of(control, step->buffers.items[1]);
+        copy_bytes(control, to, from, step->buffers.items[0]->bytes);
+        break;
+    }
+    case STEP_SWAP:
+        emit_swap(control, step);
+        break;
+    case STEP_WHILE:
+        if (!control->inline_loop && pair_map_get(&control->functions->by_key, step, NULL))
+            call(control, function_for(control, step), 1, &control->context);
+        else
+            emit_while(control, step);
+        break;
+    case STEP_CONDITIONAL:
+        emit_conditional(control, step);
+        break;
+    }
+}
+
+static void emit_steps(Control *control, Steps steps) {
+    FOR_EACH (step, steps)
+        if (arena_has_room(control->emitter->unit->arena, control->emitter->unit->elements.error))
+            emit_step(control, *step);
+}
+
+static bool writes_buffer(const Step *step, int number) {
+    return step->kind == STEP_KERNEL ? number >= step->node->operand_count
+                                     : step->kind == STEP_COPY && !number;
+}
+
+static void move_to_stack(Control *control, const Step *step) {
+    Arena *arena = control->emitter->unit->arena;
+    for (int at = 0; at < step->buffers.count; at++) {
+        const Buffer *buffer = step->buffers.items[at];
+        if (buffer->bytes > LARGEST_STACK_BUFFER)
+            continue;
+        Stacked *stacked = pair_map_get(&control->stacked_by_buffer, buffer, NULL);
+        if (!stacked) {
+            stacked = NEW(arena, Stacked);
+            *stacked = (Stacked){buffer, emit_stack_buffer(control->emitter, buffer->bytes), false};
+            if (buffer->first < control->inline_loop->time)
+                copy_bytes(control, stacked->stack, address_of(control, buffer), buffer->bytes);
+            pair_map_set(arena, &control->stacked_by_buffer, buffer, NULL, stacked);
+            PUSH(arena, &control->stacked, stacked);
+        }
+        stacked->is_written |= writes_buffer(step, at);
+    }
+    FOR_EACH (block, step->blocks)
+        FOR_EACH (inner, *block)
+            move_to_stack(control, *inner);
+}
+
+static void emit_inline_loop(Control *control) {
+    move_to_stack(control, control->inline_loop);
+    emit_step(control, control->inline_loop);
+    control->stacked_by_buffer = (PairMap){0};
+    FOR_EACH (item, control->stacked)
+        if ((*item)->is_written && (*item)->buffer->first < control->inline_loop->time)
+            copy_bytes(control, address_of(control, (*item)->buffer), (*item)->stack, (*item)->buffer->bytes);
+}
+
+static void emit_entry(Control *control) {
+    Unit *unit = control->emitter->unit;
+    // It only calls, so it is not worth optimising.
+    add_function_attribute(control->emitter, "optnone");
+    add_function_attribute(control->emitter, "noinline");
+    control->slot_table = LLVMAddGlobal(unit->module, memory_type(unit, TYPE_U8, 1), "");
+    emit_steps(control, control->functions->plan.steps);
+    LLVMValueRef data = LLVMConstStringInContext2(unit->context, (const char *)control->slots.items,
+                                                  (size_t)control->slots.count * sizeof(int32_t), true);
+    LLVMValueRef table = LLVMAddGlobal(unit->module, LLVMTypeOf(data), "slots");
+    LLVMSetInitializer(table, data);
+    LLVMSetGlobalConstant(table, true);
+    LLVMSetLinkage(table, LLVMPrivateLinkage);
+    LLVMSetAlignment(table, sizeof(int32_t));
+    LLVMReplaceAllUsesWith(control->slot_table, table);
+    LLVMDeleteGlobal(control->slot_table);
+}
+
+void emit_control_function(Unit *unit, const Functions *functions, const Function *function) {
+    LLVMTypeRef pointer = pointer_type(unit);
+    Emitter emitter =
+        emitter_open(unit, function_name(function).text, LLVMVoidTypeInContext(unit->context), 1, &pointer);
+    Control control = {.emitter = &emitter,
+                       .functions = functions,
+                       .context = LLVMGetParam(emitter.function, 0),
+                       .inline_loop = function->loop};
+    if (function->loop)
+        emit_inline_loop(&control);
+    else
+        emit_entry(&control);
+    emitter_close(&emitter, NULL);
+}

@@ -1,0 +1,160 @@
+#include "cpu/functions.h"
+
+#include "base/integer.h"
+#include "codegen/arithmetic.h"
+#include "cpu/tile.h"
+
+enum {
+    LOOP_CODE_BUDGET = 1500,
+    LONGEST_INLINE_KERNEL_CYCLES =
+        4000, // Beyond this a call costs nothing, and lets equal kernels share code.
+};
+
+typedef struct {
+    Arena *arena;
+    Scheduler scheduler;
+    Functions *functions;
+} Lister;
+
+static void add_function(Lister *lister, const void *key, Function function) {
+    Functions *functions = lister->functions;
+    if (pair_map_get(&functions->by_key, key, NULL))
+        return;
+    function.number = functions->all.count;
+    PUSH(lister->arena, &functions->all, COPY_ARRAY(lister->arena, Function, &function, 1));
+    pair_map_set(lister->arena, &functions->by_key, key, NULL, functions->all.items[function.number]);
+}
+
+static bool schedule_steps(Lister *lister, Steps steps) {
+    FOR_EACH (step, steps) {
+        FOR_EACH (block, (*step)->blocks)
+            if (!schedule_steps(lister, *block))
+                return false;
+        if ((*step)->kind != STEP_KERNEL || step_kernel(lister->functions, *step))
+            continue;
+        Kernel *kernel = schedule_kernel(&lister->scheduler, (*step)->node->graphs[0]);
+        if (!kernel || !arena_has_room(lister->arena, lister->scheduler.elements.error))
+            return false;
+        pair_map_set(lister->arena, &lister->functions->kernels, kernel->graph, NULL, kernel);
+        lister->functions->local_bytes = larger(lister->functions->local_bytes, kernel->local_bytes);
+    }
+    return true;
+}
+
+// The size of a step with its kernels inline; over the budget if they cannot be.
+static int inline_size(const Functions *functions, const Step *step) {
+    if (step->kind == STEP_ARGSORT)
+        return LOOP_CODE_BUDGET + 1;
+    if (step->kind == STEP_KERNEL) {
+        const Kernel *kernel = step_kernel(functions, step);
+        return kernel->is_parallel || kernel->cycles > LONGEST_INLINE_KERNEL_CYCLES ? LOOP_CODE_BUDGET + 1
+                                                                                    : kernel->size;
+    }
+    int size = 4;
+    FOR_EACH (block, step->blocks)
+        FOR_EACH (inner, *block)
+            size += size <= LOOP_CODE_BUDGET ? inline_size(functions, *inner) : 0;
+    return size;
+}
+
+static void list_steps(Lister *lister, Steps steps) {
+    Functions *functions = lister->functions;
+    FOR_EACH (item, steps) {
+        const Step *step = *item;
+        const Graph *graph = step->node && step->node->graph_count ? step->node->graphs[0] : NULL;
+        functions->all.items[0]->size += 2;
+        if (step->kind == STEP_KERNEL) {
+            add_function(lister, graph,
+                         (Function){.kind = FUNCTION_KERNEL,
+                                    .graph = graph,
+                                    .size = step_kernel(functions, step)->size});
+        } else if (step->kind == STEP_ARGSORT && graph) {
+            add_function(lister, step->node,
+                         (Function){.kind = FUNCTION_COMPARATOR, .graph = graph, .size = graph->node_count});
+        } else if (step->kind == STEP_WHILE && inline_size(functions, step) <= LOOP_CODE_BUDGET) {
+            add_function(
+                lister, step,
+                (Function){.kind = FUNCTION_LOOP, .loop = step, .size = inline_size(functions, step)});
+        } else {
+            FOR_EACH (block, step->blocks)
+                list_steps(lister, *block);
+        }
+    }
+}
+
+bool list_functions(Module *module, const Target *target, Functions *functions, Error *error) {
+    Lister lister = {&module->arena, scheduler_open(module, target, error), functions};
+    *functions = (Functions){0};
+    if (!plan_buffers(&module->arena, module->entry, &functions->plan, error) ||
+        !schedule_steps(&lister, functions->plan.steps))
+        return false;
+    add_function(&lister, functions, (Function){.kind = FUNCTION_ENTRY});
+    list_steps(&lister, functions->plan.steps);
+    return !error->failed;
+}
+
+FunctionName function_name(const Function *function) {
+    static const char *const kinds[] = {"entry", "kernel", "comparator", "loop"};
+    FunctionName name;
+    snprintf(name.text, sizeof name.text, "%s_%d", kinds[function->kind], function->number);
+    return name;
+}
+
+LLVMValueRef load_pointer(Emitter *emitter, LLVMValueRef address, int64_t byte_offset) {
+    return LLVMBuildLoad2(emitter->builder, pointer_type(emitter->unit),
+                          emit_byte_offset(emitter, address, byte_offset), "");
+}
+
+// buffers[slots[number]], from the function's first two parameters.
+static LLVMValueRef find_by_slot(void *state, Emitter *emitter, int number) {
+    (void)state;
+    LLVMValueRef address =
+        emit_byte_offset(emitter, LLVMGetParam(emitter->function, 1), number * (int64_t)sizeof(int32_t));
+    LLVMValueRef slot =
+        LLVMBuildLoad2(emitter->builder, memory_type(emitter->unit, TYPE_S32, 1), address, "");
+    address = LLVMBuildGEP2(emitter->builder, pointer_type(emitter->unit), LLVMGetParam(emitter->function, 0),
+                            &slot, 1, "");
+    return load_pointer(emitter, address, 0);
+}
+
+static Value index_parameter(const Emitter *emitter, int number) {
+    return (Value){.llvm = LLVMGetParam(emitter->function, number), .type = TYPE_S64, .lanes = 1};
+}
+
+// A KernelFunction.
+static void emit_kernel(Unit *unit, const char *name, const Kernel *kernel) {
+    LLVMTypeRef pointer = pointer_type(unit), index = memory_type(unit, TYPE_S64, 1);
+    Emitter emitter = emitter_open(unit, name, LLVMVoidTypeInContext(unit->context), 5,
+                                   (LLVMTypeRef[]){pointer, pointer, index, index, pointer});
+    Arrays arrays = {.find = find_by_slot, .local = LLVMGetParam(emitter.function, 4)};
+    emit_tiles(&emitter, kernel, arrays, index_parameter(&emitter, 2), index_parameter(&emitter, 3));
+    emitter_close(&emitter, NULL);
+}
+
+// A LessFunction.
+static void emit_comparator(Unit *unit, const char *name, const Graph *graph) {
+    LLVMTypeRef pointer = pointer_type(unit), index = memory_type(unit, TYPE_S64, 1);
+    Emitter emitter = emitter_open(unit, name, memory_type(unit, TYPE_S32, 1), 4,
+                                   (LLVMTypeRef[]){pointer, pointer, index, index});
+    Memory memory = {.emitter = &emitter, .lanes = 1};
+    Value *arguments = NEW_ARRAY(unit->arena, Value, graph->parameter_count), is_less;
+    for (int at = 0; at < graph->parameter_count; at++) {
+        Array array = {.base.llvm = find_by_slot(NULL, &emitter, 1 + at / 2),
+                       .type = graph->nodes[at]->shape.type};
+        arguments[at] = memory_load(
+            &memory, array,
+            index_of_value(&emitter, index_parameter(&emitter, 2 + at % 2), 0, (int64_t)1 << 56), false);
+    }
+    emit_scalar_graph(&emitter, graph, arguments, &is_less);
+    emitter_close(&emitter, emit_convert(&emitter, is_less, TYPE_S32).llvm);
+}
+
+void emit_function(Unit *unit, const Functions *functions, const Function *function) {
+    if (function->kind == FUNCTION_KERNEL)
+        emit_kernel(unit, function_name(function).text,
+                    pair_map_get(&functions->kernels, function->graph, NULL));
+    else if (function->kind == FUNCTION_COMPARATOR)
+        emit_comparator(unit, function_name(function).text, function->graph);
+    else
+        emit_control_function(unit, functions, function);
+}

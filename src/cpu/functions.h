@@ -1,0 +1,48 @@
+// The functions that a CPU program is made of. They reach one another through a table, by number, so each
+// can be compiled on its own.
+#pragma once
+
+#include "codegen/emitter.h"
+#include "kernel/kernel.h"
+#include "plan/plan.h"
+
+typedef enum {
+    FUNCTION_ENTRY,
+    FUNCTION_KERNEL,
+    FUNCTION_COMPARATOR,
+    FUNCTION_LOOP, // A small while with its kernels inline and its state in registers.
+} FunctionKind;
+
+typedef struct {
+    FunctionKind kind;
+    int number;
+    const Graph *graph; // A kernel's or a comparator's.
+    const Step *loop;
+    int size; // Instructions, roughly.
+} Function;
+
+typedef struct {
+    Plan plan;
+    LIST(Function *) all; // The entry first.
+    PairMap by_key;       // By graph, or by a loop's step.
+    PairMap kernels;      // By graph.
+    int64_t local_bytes;
+} Functions;
+
+bool list_functions(Module *module, const Target *target, Functions *functions, Error *error);
+
+static inline const Kernel *step_kernel(const Functions *functions, const Step *step) {
+    return pair_map_get(&functions->kernels, step->node->graphs[0], NULL);
+}
+
+typedef struct {
+    char text[32];
+} FunctionName;
+
+FunctionName function_name(const Function *function);
+void emit_function(Unit *unit, const Functions *functions, const Function *function);
+// The entry, or a loop.
+void emit_control_function(Unit *unit, const Functions *functions, const Function *function);
+
+// Emits where the builder stands.
+LLVMValueRef load_pointer(Emitter *emitter, LLVMValueRef address, int64_t byte_offset);

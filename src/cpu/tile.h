@@ -1,0 +1,35 @@
+// One tile of a kernel as CPU code.
+#pragma once
+
+#include "cpu/memory.h"
+#include "kernel/kernel.h"
+
+// Where a kernel's arrays are: its operands, then its results.
+typedef struct {
+    LLVMValueRef (*find)(void *state, Emitter *emitter, int number); // Emits where the builder stands.
+    void *state;
+    LLVMValueRef local;
+    bool keeps_small_locals_on_stack;
+} Arrays;
+
+typedef struct {
+    Emitter *emitter;
+    const Kernel *kernel;
+    Arrays arrays;
+    LLVMValueRef *stack_locals; // For each local, or NULL.
+    const Index *run, *block;   // Which run of the tile axis, and which block of that.
+    const Index *start;         // The first position, along the whole tile axis.
+} Tile;
+
+// Emits the loop over tiles [begin, end).
+void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end);
+void emit_nest(Tile *tile, const Nest *nest);
+
+typedef struct {
+    Array array; // Its base is NULL if the value is stored nowhere.
+    const Index *offset;
+    bool may_leave;
+} Place;
+
+// Where an element of one result of a stage, or of an operand, is.
+Place tile_place(Tile *tile, const Node *maker, int result, const Point *point);

@@ -1,0 +1,342 @@
+#include "cpu/turn.h"
+
+#include "base/integer.h"
+#include "codegen/arithmetic.h"
+#include "kernel/nest.h"
+
+// One of the copies that a turn does side by side.
+typedef struct {
+    const Index *position; // Row-major, in the nest's domain.
+    int count;             // Of lanes in use.
+    int totals;            // Which set of totals it adds to.
+} Copy;
+
+static Value load_stored(void *state, const Node *value, const Point *point) {
+    Turn *turn = state;
+    int result = value->opcode == OP_RESULT ? (int)attribute_value(value, RESULT_NUMBER) : 0;
+    Place place = tile_place(turn->tile, value_maker(value), result, point);
+    if (!place.array.base.llvm) // Only a read whose conditions always fail was not planned for.
+        return constant_bits(turn->emitter, value->shape.type, 1, 0);
+    return memory_load(&turn->memory, place.array, place.offset, place.may_leave);
+}
+
+static bool has_totals(const Stage *stage) {
+    return stage->kind == STAGE_REDUCE || stage->kind == STAGE_SCAN;
+}
+
+Turn *turn_open(Tile *tile, const Nest *nest) {
+    Emitter *emitter = tile->emitter;
+    Turn *turn = NEW(emitter->unit->arena, Turn);
+    *turn = (Turn){.tile = tile,
+                   .emitter = emitter,
+                   .nest = nest,
+                   .evaluator = {.emitter = emitter,
+                                 .kernel = tile->kernel,
+                                 .nest = nest,
+                                 .load = load_stored,
+                                 .state = turn},
+                   .memory = {.emitter = emitter, .lanes = 1},
+                   .spans = NEW_ARRAY(emitter->unit->arena, Span, nest->axes.count)};
+    FOR_EACH (axis, nest->axes) {
+        turn->memory.lanes *= axis->lanes;
+        turn->kept_axes += !axis->is_ordered;
+    }
+    FOR_EACH (member, nest->members)
+        turn->width += has_totals((*member)->stage) ? node_result_count((*member)->stage->node) : 0;
+    return turn;
+}
+
+// The axis whose lanes are reduced or scanned together, or NULL.
+static const Axis *across_axis(const Turn *turn) {
+    FOR_EACH (axis, turn->nest->axes)
+        if (axis->is_ordered && axis->lanes > 1)
+            return axis;
+    return NULL;
+}
+
+// Copies of an ordered axis share their totals, but a reduction gives each vector its own, to overlap them.
+static int totals_per_result(const Turn *turn) {
+    const Axis *across = across_axis(turn);
+    return across && turn->nest->members.items[0]->stage->kind != STAGE_SCAN ? across->copies : 1;
+}
+
+static int copies_in_span(const Turn *turn, int axis) {
+    return (int)ceiling_divide(turn->spans[axis].length, turn->nest->axes.items[axis].lanes);
+}
+
+static int count_copies(const Turn *turn, int axis_count) {
+    int count = 1;
+    for (int at = 0; at < axis_count; at++)
+        count *= copies_in_span(turn, at);
+    return count;
+}
+
+// Counts copies over the first `axis_count` axes. The others stand at 0.
+static Copy find_copy(Turn *turn, int number, int axis_count) {
+    IndexPool *pool = &turn->emitter->pool;
+    int64_t run_stride = turn->nest->tile_stride * turn->tile->kernel->tiling.run;
+    Copy copy = {.position = index_affine(pool, turn->tile->run, run_stride, 0), .count = 1};
+    int sets = totals_per_result(turn);
+    for (int at = axis_count - 1, scale = sets; at >= 0; at--) {
+        const Axis *axis = &turn->nest->axes.items[at];
+        int copies = copies_in_span(turn, at), own = number % copies;
+        number /= copies;
+        const Index *coordinate = index_affine(pool, turn->spans[at].start, 1, (int64_t)own * axis->lanes);
+        if (axis->lanes > 1) {
+            copy.count = (int)smaller(turn->spans[at].length - (int64_t)own * axis->lanes, axis->lanes);
+            coordinate =
+                index_add(pool, coordinate, index_of_lane(turn->emitter, copy.count, axis->lanes), 1);
+        }
+        copy.position = index_add(pool, copy.position, coordinate, axis->stride);
+        if (!axis->is_ordered) {
+            copy.totals += own * scale;
+            scale *= copies;
+        } else if (axis->lanes > 1) {
+            copy.totals += own % sets;
+        }
+    }
+    return copy;
+}
+
+static const Point *point_in(Turn *turn, const Stage *stage, Copy copy) {
+    return point_at_offset(&turn->emitter->pool, stage->domain, copy.position);
+}
+
+static void store_result(Turn *turn, const Stage *stage, int result, const Point *point, Value value,
+                         int count) {
+    Place place = tile_place(turn->tile, stage->node, result, point);
+    if (place.array.base.llvm)
+        memory_store(&turn->memory, place.array, place.offset, value, count);
+}
+
+static Value shuffled(Emitter *emitter, Value first, LLVMValueRef second, int lanes, const int64_t *picks) {
+    int depth = emit_here(emitter);
+    LLVMValueRef llvm = lanes == 1 ? LLVMBuildExtractElement(emitter->builder, first.llvm,
+                                                             constant_index(emitter, picks[0]).llvm, "")
+                                   : emit_shuffle(emitter, first.llvm, second, lanes, picks);
+    return (Value){.llvm = llvm, .type = first.type, .lanes = lanes, .depth = depth};
+}
+
+static Value identity(const Turn *turn, const Stage *stage) {
+    ElementType type = stage->domain.type;
+    return constant_bits(turn->emitter, type, turn->memory.lanes, monoid_identity(stage->monoid, type));
+}
+
+// Prefixes within the vector by doubling steps. The total then waits for one operation a vector.
+static Value scan_lanes(Turn *turn, const Stage *stage, Value *total, Value terms, int count) {
+    Emitter *emitter = turn->emitter;
+    const Graph *monoid = stage->node->graphs[0];
+    int lanes = turn->memory.lanes;
+    int64_t picks[64];
+    terms = emit_splat(emitter, terms, lanes);
+    for (int distance = 1; distance < count; distance *= 2) {
+        for (int lane = 0; lane < lanes; lane++)
+            picks[lane] = lane < distance ? lanes + lane : lane - distance;
+        terms = emit_combine(emitter, monoid,
+                             shuffled(emitter, terms, identity(turn, stage).llvm, lanes, picks), terms);
+    }
+    Value prefixes = emit_combine(emitter, monoid, *total, terms);
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = count - 1;
+    *total = emit_combine(emitter, monoid, *total, shuffled(emitter, terms, NULL, lanes, picks));
+    return prefixes;
+}
+
+static void emit_scan(Turn *turn, const Stage *stage, Copy copy, Value *total) {
+    const Point *point = point_in(turn, stage, copy);
+    Value terms = evaluate(&turn->evaluator, stage->node->operands[0], point), prefixes;
+    if (across_axis(turn))
+        prefixes = scan_lanes(turn, stage, total, terms, copy.count);
+    else
+        prefixes = *total = emit_combine(turn->emitter, stage->node->graphs[0], *total, terms);
+    store_result(turn, stage, 0, point, prefixes, copy.count);
+}
+
+static void emit_reduce(Turn *turn, const Stage *stage, Copy copy, Value *totals) {
+    Emitter *emitter = turn->emitter;
+    const Node *node = stage->node;
+    const Point *point = point_in(turn, stage, copy);
+    int count = node_result_count(node), lanes = turn->memory.lanes;
+    if (stage->is_monoid) {
+        Value total = accumulate(&turn->evaluator, node, *totals, point);
+        bool is_partial = copy.count < lanes && across_axis(turn);
+        *totals = is_partial ? emit_select(emitter, first_lanes(emitter, copy.count, lanes), total, *totals)
+                             : total;
+        return;
+    }
+    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 2 * count);
+    for (int at = 0; at < count; at++) {
+        arguments[at] = totals[at];
+        arguments[count + at] = evaluate(&turn->evaluator, node->operands[at], point);
+    }
+    emit_scalar_graph(emitter, node->graphs[0], arguments, totals);
+    for (int at = 0; at < count; at++)
+        totals[at] = emit_splat(emitter, totals[at], lanes);
+}
+
+// A dropped window is written back unchanged at its clamped place, which needs no branch.
+static void emit_update(Turn *turn, const Stage *stage, Copy copy) {
+    Emitter *emitter = turn->emitter;
+    const Node *node = stage->node;
+    const Point *point = point_in(turn, stage, copy);
+    Value is_inside;
+    const Point *destination = evaluate_destination(&turn->evaluator, node, point, &is_inside);
+    if (node->opcode != OP_SCATTER) {
+        store_result(turn, stage, 0, destination, evaluate(&turn->evaluator, node->operands[1], point),
+                     copy.count);
+        return;
+    }
+    int count = node_result_count(node);
+    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 3 * count),
+          *combined = arguments + 2 * (ptrdiff_t)count;
+    for (int at = 0; at < count; at++) {
+        Place place = tile_place(turn->tile, node, at, destination);
+        arguments[count + at] = evaluate(&turn->evaluator, node->operands[count + 1 + at], point);
+        arguments[at] = memory_reload(&turn->memory, place.array, place.offset);
+    }
+    emit_scalar_graph(emitter, node->graphs[0], arguments, combined);
+    for (int at = 0; at < count; at++)
+        store_result(turn, stage, at, destination,
+                     emit_select(emitter, is_inside, combined[at], arguments[at]), copy.count);
+    memory_settle_stores(&turn->memory); // The next copy may hit the same elements.
+}
+
+void emit_turn(Turn *turn) {
+    int axis_count = turn->nest->axes.count;
+    for (int number = 0, copies = count_copies(turn, axis_count); number < copies; number++) {
+        Copy copy = find_copy(turn, number, axis_count);
+        int next_total = copy.totals * turn->width;
+        FOR_EACH (member, turn->nest->members) {
+            const Stage *stage = (*member)->stage;
+            if (stage->kind == STAGE_MAP) {
+                const Point *point = point_in(turn, stage, copy);
+                store_result(turn, stage, 0, point, evaluate(&turn->evaluator, stage->node, point),
+                             copy.count);
+            } else if (stage->kind == STAGE_UPDATE) {
+                emit_update(turn, stage, copy);
+            } else {
+                (stage->kind == STAGE_SCAN ? emit_scan : emit_reduce)(turn, stage, copy,
+                                                                      &turn->totals[next_total]);
+                next_total += node_result_count(stage->node);
+            }
+        }
+    }
+    memory_settle_stores(&turn->memory);
+}
+
+static Value initial_value(Turn *turn, const Stage *stage, int result) {
+    const Node *initial = stage->node->operands[node_result_count(stage->node) + result];
+    return evaluate(&turn->evaluator, initial, point_of(&turn->emitter->pool, (Shape){0}, NULL));
+}
+
+// Whether every total may start from the initial value, since applying that again changes nothing.
+static bool has_neutral_start(const Stage *stage, uint64_t *bits) {
+    return stage->kind == STAGE_REDUCE && node_is_splat(stage->node->operands[1], bits) &&
+           (*bits == monoid_identity(stage->monoid, stage->domain.type) ||
+            (stage->monoid == OP_ADD && !*bits));
+}
+
+static Value first_total(Turn *turn, const Stage *stage, int result) {
+    uint64_t bits;
+    if (!stage->is_monoid)
+        return emit_splat(turn->emitter, initial_value(turn, stage, result), turn->memory.lanes);
+    return has_neutral_start(stage, &bits)
+               ? constant_bits(turn->emitter, stage->domain.type, turn->memory.lanes, bits)
+               : identity(turn, stage);
+}
+
+static void reset_totals(Turn *turn) {
+    for (int next = 0; next < turn->total_count;)
+        FOR_EACH (member, turn->nest->members)
+            for (int at = 0; has_totals((*member)->stage) && at < node_result_count((*member)->stage->node);
+                 at++)
+                turn->totals[next++] = first_total(turn, (*member)->stage, at);
+}
+
+void open_totals(Turn *turn) {
+    turn->total_count = count_copies(turn, turn->kept_axes) * totals_per_result(turn) * turn->width;
+    turn->totals = NEW_ARRAY(turn->emitter->unit->arena, Value, turn->total_count);
+    reset_totals(turn);
+}
+
+bool has_float_sum(const Turn *turn) {
+    FOR_EACH (member, turn->nest->members) {
+        const Stage *stage = (*member)->stage;
+        if (stage->kind == STAGE_REDUCE && stage->is_monoid && stage->monoid == OP_ADD &&
+            type_is_float(stage->domain.type))
+            return true;
+    }
+    return false;
+}
+
+Value *set_totals_aside(Turn *turn) {
+    Value *aside = COPY_ARRAY(turn->emitter->unit->arena, Value, turn->totals, turn->total_count);
+    reset_totals(turn);
+    return aside;
+}
+
+void add_totals_back(Turn *turn, const Value *aside) {
+    for (int next = 0; next < turn->total_count;)
+        FOR_EACH (member, turn->nest->members)
+            if (has_totals((*member)->stage)) { // All are monoids, as only those share a nest.
+                turn->totals[next] = emit_combine(turn->emitter, (*member)->stage->node->graphs[0],
+                                                  aside[next], turn->totals[next]);
+                next++;
+            }
+}
+
+// Folds the vectors that share a result, and then their lanes, pairwise.
+static Value fold_across(Turn *turn, const Graph *monoid, Value *totals) {
+    Emitter *emitter = turn->emitter;
+    for (int count = totals_per_result(turn); count > 1; count = (count + 1) / 2)
+        for (ptrdiff_t at = 0, half = (count + 1) / 2; at + half < count; at++)
+            totals[at * turn->width] =
+                emit_combine(emitter, monoid, totals[at * turn->width], totals[(at + half) * turn->width]);
+    Value total = totals[0];
+    int64_t numbers[64];
+    for (int lane = 0; lane < total.lanes; lane++)
+        numbers[lane] = lane;
+    for (int half = total.lanes / 2; half; half /= 2) {
+        Value low = shuffled(emitter, total, NULL, half, numbers);
+        total = emit_combine(emitter, monoid, low, shuffled(emitter, total, NULL, half, numbers + half));
+    }
+    return total;
+}
+
+static Value finish_monoid(Turn *turn, const Stage *stage, const Point *destination, Value *totals) {
+    Emitter *emitter = turn->emitter;
+    const Graph *monoid = stage->node->graphs[0];
+    Value total = across_axis(turn) ? fold_across(turn, monoid, totals) : totals[0];
+    uint64_t bits;
+    if (!turn->strip && has_neutral_start(stage, &bits))
+        return total;
+    Value before = initial_value(turn, stage, 0);
+    Place place = tile_place(turn->tile, stage->node, 0, destination);
+    if (turn->strip && place.array.base.llvm) {
+        Value is_first =
+            emit_compare(emitter, DIRECTION_EQ, emit_index(emitter, turn->strip), constant_index(emitter, 0));
+        before =
+            emit_select(emitter, is_first, before, memory_reload(&turn->memory, place.array, place.offset));
+    }
+    return emit_combine(emitter, monoid, before, total);
+}
+
+void store_totals(Turn *turn) {
+    for (int number = 0, copies = count_copies(turn, turn->kept_axes); number < copies; number++) {
+        Copy copy = find_copy(turn, number, turn->kept_axes);
+        Value *totals = turn->totals + (ptrdiff_t)copy.totals * turn->width;
+        FOR_EACH (member, turn->nest->members) {
+            const Stage *stage = (*member)->stage;
+            if (stage->kind != STAGE_REDUCE)
+                continue;
+            Value is_inside;
+            const Point *destination =
+                evaluate_destination(&turn->evaluator, stage->node, point_in(turn, stage, copy), &is_inside);
+            for (int at = 0; at < node_result_count(stage->node); at++, totals++)
+                store_result(turn, stage, at, destination,
+                             stage->is_monoid ? finish_monoid(turn, stage, destination, totals) : *totals,
+                             copy.count);
+        }
+    }
+    memory_settle_stores(&turn->memory);
+}

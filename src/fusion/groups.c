@@ -1,0 +1,270 @@
+// Takes the stages in order. Each tries to join the kernels that make what it reads, then those that read
+// the same inputs, most shared bytes first. A merge stands if it makes no cycle, the stages can share a
+// kernel, and the kernel is cheaper than its parts. Every search is bounded, so the time is linear.
+#include "fusion/groups.h"
+
+#include "base/integer.h"
+
+enum { CYCLE_SEARCH_BUDGET = 200, RECENT_SIBLINGS = 4, MOST_ATTEMPTS = 8 };
+
+typedef LIST(const Node *) Nodes;
+
+typedef struct {
+    Scheduler *scheduler;
+    Arena *arena;
+    const Graph *graph;
+    Storage storage;
+    // All by the id of the node that makes a value.
+    Stage **stages;
+    Group **groups;
+    Nodes *readers; // The stages that read it, in order.
+    int *readers_placed;
+    int visit;
+} Grouper;
+
+static Group *current(Group *group) {
+    while (group && group->merged_into)
+        group = group->merged_into;
+    return group;
+}
+
+static Group *group_of(const Grouper *grouper, const Node *value) {
+    while (!grouper->storage.stored[value->id])
+        value = value->operands[0]; // A reshape.
+    return current(grouper->groups[value_maker(value)->id]);
+}
+
+// Whether `to` needs something that needs `from`, or the search is too long to tell.
+static bool has_detour(Grouper *grouper, Group *from, const Group *to) {
+    Group *pending[CYCLE_SEARCH_BUDGET + 1] = {from};
+    from->visit = ++grouper->visit;
+    for (int count = 1, budget = CYCLE_SEARCH_BUDGET; count;) {
+        const Group *group = pending[--count];
+        FOR_EACH (entry, group->readers) {
+            Group *reader = current(*entry);
+            if (reader == to && group != from)
+                return true;
+            if (reader == to || reader->visit == grouper->visit)
+                continue;
+            if (!budget--)
+                return true;
+            reader->visit = grouper->visit;
+            pending[count++] = reader;
+        }
+    }
+    return false;
+}
+
+static bool is_wanted_elsewhere(const Grouper *grouper, const Node *maker, const Group *first,
+                                const Group *second) {
+    FOR_EACH (reader, grouper->readers[maker->id]) {
+        const Group *group = current(grouper->groups[(*reader)->id]);
+        if (group != first && group != second)
+            return true;
+    }
+    return grouper->storage.outside[maker->id];
+}
+
+static void try_merge(Grouper *grouper, Group *group, Group *other) {
+    if (group == other || has_detour(grouper, other, group) || has_detour(grouper, group, other))
+        return;
+    size_t mark = grouper->arena->used;
+    int count = group->members.count + other->members.count;
+    Member *members = NEW_ARRAY(grouper->arena, Member, count);
+    for (int at = 0, first = 0, second = 0; at < count; at++) {
+        bool is_first = second == other->members.count ||
+                        (first < group->members.count && group->members.items[first].stage->node->id <
+                                                             other->members.items[second].stage->node->id);
+        members[at] = is_first ? group->members.items[first++] : other->members.items[second++];
+        members[at].is_output = is_wanted_elsewhere(grouper, members[at].stage->node, group, other);
+    }
+    size_t after_members = grouper->arena->used;
+    Kernel kernel;
+    bool pays = share_kernel(grouper->scheduler, count, members, false, &kernel) &&
+                kernel.cycles < group->cycles + other->cycles;
+    arena_rewind(grouper->arena, pays ? after_members : mark);
+    if (!pays)
+        return;
+    other->members.items = members;
+    other->members.count = other->members.capacity = count;
+    other->cycles = kernel.cycles;
+    other->position = (int)larger(other->position, group->position);
+    group->merged_into = other;
+    FOR_EACH (reader, group->readers)
+        if (current(*reader) != other)
+            PUSH(grouper->arena, &other->readers, *reader);
+}
+
+typedef struct {
+    Group *group;
+    int64_t bytes;
+} Partner;
+
+typedef struct {
+    Partner items[MOST_ATTEMPTS];
+    int count;
+} Partners;
+
+// Keeps the best few, in order.
+static void add_partner(Partners *partners, Group *group, int64_t bytes) {
+    for (int at = 0; at < partners->count; at++)
+        if (partners->items[at].group == group)
+            return;
+    if (group->outside ||
+        (partners->count == MOST_ATTEMPTS && partners->items[MOST_ATTEMPTS - 1].bytes >= bytes))
+        return;
+    int at = partners->count < MOST_ATTEMPTS ? partners->count++ : MOST_ATTEMPTS - 1;
+    for (; at && partners->items[at - 1].bytes < bytes; at--)
+        partners->items[at] = partners->items[at - 1];
+    partners->items[at] = (Partner){group, bytes};
+}
+
+static Partners find_partners(Grouper *grouper, const Stage *stage) {
+    Partners partners = {0};
+    int64_t most_bytes = 0;
+    FOR_EACH (access, stage->reads)
+        if (access->source) {
+            add_partner(&partners, group_of(grouper, access->source), shape_bytes(access->source->shape));
+            most_bytes = larger(most_bytes, shape_bytes(access->source->shape));
+        }
+    FOR_EACH (access, stage->reads) {
+        if (!access->source || shape_bytes(access->source->shape) * 8 < most_bytes)
+            continue;
+        int maker = value_maker(access->source)->id, *placed = &grouper->readers_placed[maker];
+        const Nodes *readers = &grouper->readers[maker];
+        while (readers->items[*placed] != stage->node)
+            ++*placed;
+        for (int at = *placed - 1; at >= 0 && at >= *placed - RECENT_SIBLINGS; at--)
+            add_partner(&partners, group_of(grouper, readers->items[at]),
+                        shape_bytes(access->source->shape) / 2);
+    }
+    return partners;
+}
+
+static void add_reader(Grouper *grouper, const Node *value, Group *reader) {
+    Group *maker = group_of(grouper, value);
+    if (maker && !(maker->readers.count && maker->readers.items[maker->readers.count - 1] == reader))
+        PUSH(grouper->arena, &maker->readers, reader);
+}
+
+static void place_node(Grouper *grouper, const Node *node) {
+    const Stage *stage = grouper->stages[node->id];
+    Group *group = grouper->groups[node->id] = NEW(grouper->arena, Group);
+    group->position = node->id;
+    int direct_operands = !stage                        ? node->operand_count
+                          : stage->kind == STAGE_UPDATE ? node_result_count(node)
+                                                        : 0;
+    for (int at = 0; at < direct_operands; at++)
+        add_reader(grouper, node->operands[at], group);
+    if (!stage) {
+        group->outside = node;
+        return;
+    }
+    FOR_EACH (access, stage->reads)
+        if (access->source)
+            add_reader(grouper, access->source, group);
+    PUSH(grouper->arena, &group->members, (Member){.stage = stage, .is_output = true});
+    size_t mark = grouper->arena->used;
+    Kernel alone;
+    share_kernel(grouper->scheduler, 1, group->members.items, false, &alone);
+    group->cycles = alone.cycles;
+    arena_rewind(grouper->arena, mark);
+    Partners partners = find_partners(grouper, stage);
+    for (int at = 0; at < partners.count; at++)
+        try_merge(grouper, current(group), current(partners.items[at].group));
+}
+
+static void heap_push(Arena *arena, Groups *heap, Group *group) {
+    int at = heap->count;
+    PUSH(arena, heap, group);
+    for (; at && heap->items[(at - 1) / 2]->position > group->position; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = group;
+}
+
+static Group *heap_pop(Groups *heap) {
+    Group *first = heap->items[0], *last = heap->items[--heap->count];
+    int at = 0;
+    for (int child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap->count && heap->items[child + 1]->position < heap->items[child]->position;
+        if (heap->items[child]->position >= last->position)
+            break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+    return first;
+}
+
+// An update that ran before another reader of its base would have to copy the base first.
+static void delay_update(Grouper *grouper, Group *group) {
+    const Stage *stage = group->outside ? NULL : group->members.items[0].stage;
+    if (!stage || stage->kind != STAGE_UPDATE)
+        return;
+    FOR_EACH (reader, grouper->readers[value_maker(stage->node->operands[0])->id])
+        group->position = (int)larger(group->position, group_of(grouper, *reader)->position + 1);
+}
+
+// Keeps as close to the source's order as it can, which usually keeps few values alive.
+static void order_groups(Grouper *grouper, Groups *ordered) {
+    Groups all = {0}, ready = {0};
+    for (int at = 0; at < grouper->graph->node_count; at++)
+        if (grouper->groups[at] && !grouper->groups[at]->merged_into)
+            PUSH(grouper->arena, &all, grouper->groups[at]);
+    FOR_EACH (group, all) {
+        delay_update(grouper, *group);
+        FOR_EACH (reader, (*group)->readers)
+            current(*reader)->waiting += current(*reader) != *group;
+        FOR_EACH (member, (*group)->members)
+            member->is_output = is_wanted_elsewhere(grouper, member->stage->node, *group, *group);
+    }
+    FOR_EACH (group, all)
+        if (!(*group)->waiting)
+            heap_push(grouper->arena, &ready, *group);
+    while (ready.count) {
+        Group *group = heap_pop(&ready);
+        PUSH(grouper->arena, ordered, group);
+        FOR_EACH (reader, group->readers)
+            if (current(*reader) != group && !--current(*reader)->waiting)
+                heap_push(grouper->arena, &ready, current(*reader));
+    }
+}
+
+static void describe_node(Grouper *grouper, const Node *node) {
+    Scheduler *scheduler = grouper->scheduler;
+    Stage *stage = describe_stage(&scheduler->pool, &scheduler->elements, node, grouper->storage.stored);
+    grouper->stages[node->id] = stage;
+    FOR_EACH (access, stage->reads) {
+        Nodes *readers = access->source ? &grouper->readers[value_maker(access->source)->id] : NULL;
+        if (readers && !(readers->count && readers->items[readers->count - 1] == node))
+            PUSH(grouper->arena, readers, node);
+    }
+}
+
+static bool has_group(Storage storage, const Node *node) {
+    return storage.stored[node->id] && node->opcode != OP_RESULT && !node_is_immediate(node);
+}
+
+bool form_groups(Scheduler *scheduler, const Graph *graph, Storage storage, Groups *ordered) {
+    Arena *arena = scheduler->arena;
+    Error *error = scheduler->elements.error;
+    Grouper grouper = {.scheduler = scheduler,
+                       .arena = arena,
+                       .graph = graph,
+                       .storage = storage,
+                       .stages = NEW_ARRAY(arena, Stage *, graph->node_count),
+                       .groups = NEW_ARRAY(arena, Group *, graph->node_count),
+                       .readers = NEW_ARRAY(arena, Nodes, graph->node_count),
+                       .readers_placed = NEW_ARRAY(arena, int, graph->node_count)};
+    for (int at = 0; at < graph->node_count && arena_has_room(arena, error); at++) {
+        const Node *node = graph->nodes[at];
+        storage.outside[value_maker(node)->id] |= storage.outside[at];
+        if (has_group(storage, node) && !is_outside_kernels(node))
+            describe_node(&grouper, node);
+    }
+    for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
+        if (has_group(storage, graph->nodes[at]))
+            place_node(&grouper, graph->nodes[at]);
+    if (!error->failed)
+        order_groups(&grouper, ordered);
+    return !error->failed;
+}

@@ -1,0 +1,223 @@
+// Walks the graph backward, carrying to each node the points at which stages would evaluate it. A node is
+// computed on the spot if that costs less than storing it once and loading it, in time and in code.
+#include "fusion/stored.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+enum {
+    STAGE_CODE_BUDGET = 500, // Bounds a function's size, and the depth of the walks over a stage.
+    MOST_MOVEMENT_USES = 256,
+    MOST_FUSED_OPERANDS = 4, // Of a concatenate. Its reader may have to evaluate them all.
+    SEARCH_BUDGET = 400,
+};
+
+typedef struct {
+    Shape domain;
+    int size;
+    PairMap seen;
+} Consumer;
+
+typedef struct {
+    Consumer *consumer;
+    const Point *point;
+    double share; // Of the consumer's points that get here.
+} Use;
+
+typedef LIST(Use) Uses;
+
+typedef struct {
+    Scheduler *scheduler;
+    Arena *arena;
+    Storage storage;
+    Effort *cones; // What recomputing each node would take, its private producers included.
+    Uses *uses;
+    Use current;
+    UnknownStarts starts;
+} Chooser;
+
+bool is_outside_kernels(const Node *node) {
+    return node->opcode == OP_PARAMETER || (node->opcode == OP_CONSTANT && !node_is_immediate(node)) ||
+           node->opcode == OP_ARGSORT || node_has_trait(node, TRAIT_CONTROL) ||
+           (node->opcode == OP_BITCAST_CONVERT && node_is_view(node));
+}
+
+static bool is_always_stored(const Node *node) {
+    return is_outside_kernels(node) || node->opcode == OP_RESULT || node->opcode == OP_COPY ||
+           node_stage_kind(node) != STAGE_MAP ||
+           (node->opcode == OP_CONCATENATE && node->operand_count > MOST_FUSED_OPERANDS);
+}
+
+static Effort load_effort(const Node *node) {
+    return (Effort){1 + type_bytes(node->shape.type) / 4.0, 2};
+}
+
+static bool moves_last_dimension(const Node *node) {
+    int last = node->shape.rank - 1;
+    if (node->opcode == OP_GATHER)
+        return integers_find(node->attributes[SLICES_WINDOW_DIMENSIONS], last) < 0;
+    return node->opcode == OP_TRANSPOSE && node->attributes[DIMENSIONS].values[last] != last;
+}
+
+static Effort cone_of(Chooser *chooser, const Node *node, const int *use_counts) {
+    Effort cone = node_effort(&chooser->scheduler->elements, node);
+    cone.work += moves_last_dimension(node) ? 8 : 0;
+    int repeats = 1;
+    if (node->opcode == OP_REDUCE) {
+        repeats = (int)(shape_elements(node->operands[0]->shape) / shape_elements(node->shape));
+        cone = (Effort){repeats, repeats};
+    }
+    for (int at = 0; at < node->operand_count; at++) {
+        const Node *operand = node->operands[at];
+        Effort part = chooser->cones[operand->id], load = load_effort(operand);
+        // A shared or broadcast operand decides for itself, and is stored if that is cheaper.
+        bool is_shared =
+            use_counts[operand->id] > 1 || shape_elements(operand->shape) < shape_elements(node->shape);
+        if (is_shared)
+            part = (Effort){fmin(part.work, load.work), (int)smaller(part.size, load.size)};
+        if (shape_elements(operand->shape) * 16 <= shape_elements(node->shape) &&
+            node->opcode == OP_BROADCAST)
+            part.work /= 4;
+        cone.work += part.work * repeats;
+        cone.size = (int)smaller(cone.size + (int64_t)part.size * repeats, STAGE_CODE_BUDGET);
+    }
+    return cone;
+}
+
+static void add_use(void *state, const Node *node, const Point *point) {
+    Chooser *chooser = state;
+    Use use = {chooser->current.consumer, point, chooser->current.share};
+    uint64_t bits;
+    if (node_is_splat(node, &bits))
+        return;
+    if (pair_map_get(&use.consumer->seen, node, point))
+        return;
+    pair_map_set(chooser->arena, &use.consumer->seen, node, point, chooser);
+    PUSH(chooser->arena, &chooser->uses[node->id], use);
+}
+
+static void pass_on(Chooser *chooser, const Node *node, Use use, bool is_root) {
+    IndexPool *pool = &chooser->scheduler->pool;
+    chooser->current = use;
+    Reads reads =
+        (is_root ? stage_reads : node_reads)(pool, node, use.point, unknown_starts(&chooser->starts));
+    if (is_root)
+        stage_destination(pool, node, use.point, unknown_starts(&chooser->starts));
+    use.consumer->size += node_effort(&chooser->scheduler->elements, node).size + 1;
+    FOR_EACH (read, reads) {
+        // Loops are cut at the borders of a concatenate, so each operand sees only its own part.
+        if (node->opcode == OP_CONCATENATE && reads.count > 1)
+            chooser->current.share =
+                use.share * (double)shape_elements(read->node->shape) / (double)shape_elements(node->shape);
+        add_use(chooser, read->node, read->point);
+    }
+}
+
+// What does not change along a stage's inner loops is lifted out of them, though it is then scalar.
+static double evaluations(Use use) {
+    Shape domain = use.consumer->domain;
+    double all = (double)shape_elements(domain), outer = 1;
+    for (int at = 0; at < domain.rank && use.point->dependencies >> at; at++)
+        outer *= (double)domain.sizes[at];
+    return use.share * (outer == 1 ? 1 : outer * 256 <= all ? outer : all);
+}
+
+static bool is_worth_storing(const Chooser *chooser, const Node *node) {
+    Uses uses = chooser->uses[node->id];
+    Effort cone = chooser->cones[node->id], load = load_effort(node);
+    bool is_only_load = cone.work <= load.work && node_has_trait(node, TRAIT_MOVEMENT);
+    double count = 0, elements = (double)shape_elements(node->shape);
+    FOR_EACH (use, uses) {
+        count += evaluations(*use);
+        if (use->consumer->size > (is_only_load ? 2 : 1) * STAGE_CODE_BUDGET)
+            return true;
+    }
+    if (is_only_load)
+        return uses.count > MOST_MOVEMENT_USES;
+    if (count <= elements)
+        return false;
+    if ((uses.count - 1) * cone.size > uses.count * load.size + 12)
+        return true;
+    double stage_overhead = 100;
+    return count * cone.work > elements * (cone.work + 1.5 * load.work) + count * load.work + stage_overhead;
+}
+
+static const Node *behind_reshapes(const Node *node) {
+    while (node->opcode == OP_RESHAPE)
+        node = node->operands[0];
+    return node;
+}
+
+// A reshape of a stored value is only another name for it.
+static void need_outside(Chooser *chooser, const Node *node) {
+    for (; node->opcode == OP_RESHAPE; node = node->operands[0])
+        chooser->storage.outside[node->id] = true;
+    chooser->storage.outside[node->id] = chooser->storage.stored[node->id] = true;
+}
+
+static bool may_read(const Chooser *chooser, const Node *node, const Node *base, int *budget) {
+    if (node == base || --*budget < 0)
+        return true;
+    for (int at = 0; node->id > base->id && !chooser->storage.stored[node->id] && at < node->operand_count;
+         at++)
+        if (may_read(chooser, node->operands[at], base, budget))
+            return true;
+    return false;
+}
+
+// What an update reads of its own base must be read before it starts to write.
+static void prepare_update(Chooser *chooser, const Node *node) {
+    for (int base = 0; base < node_result_count(node); base++) {
+        need_outside(chooser, node->operands[base]);
+        for (int at = node_result_count(node); at < node->operand_count; at++) {
+            int budget = SEARCH_BUDGET;
+            if (may_read(chooser, node->operands[at], behind_reshapes(node->operands[base]), &budget))
+                chooser->storage.stored[behind_reshapes(node->operands[at])->id] = true;
+        }
+    }
+}
+
+static void decide(Chooser *chooser, const Node *node) {
+    bool *stored = &chooser->storage.stored[node->id];
+    if (is_outside_kernels(node)) {
+        for (int at = 0; at < node->operand_count; at++)
+            need_outside(chooser, node->operands[at]);
+    } else if (node->opcode == OP_RESULT || node_is_immediate(node)) {
+        return;
+    } else if (*stored || is_worth_storing(chooser, node)) {
+        *stored = true;
+        if (node_stage_kind(node) == STAGE_UPDATE)
+            prepare_update(chooser, node);
+        Consumer *consumer = NEW(chooser->arena, Consumer);
+        consumer->domain = stage_domain(node);
+        pass_on(chooser, node,
+                (Use){consumer, stage_unknown_point(&chooser->scheduler->pool, consumer->domain), 1}, true);
+    } else {
+        FOR_EACH (use, chooser->uses[node->id])
+            pass_on(chooser, node, *use, false);
+    }
+}
+
+bool choose_stored_values(Scheduler *scheduler, const Graph *graph, Storage *storage) {
+    Arena *arena = scheduler->arena;
+    *storage =
+        (Storage){NEW_ARRAY(arena, bool, graph->node_count), NEW_ARRAY(arena, bool, graph->node_count)};
+    Chooser chooser = {.scheduler = scheduler,
+                       .arena = arena,
+                       .storage = *storage,
+                       .cones = NEW_ARRAY(arena, Effort, graph->node_count),
+                       .uses = NEW_ARRAY(arena, Uses, graph->node_count)};
+    chooser.starts = (UnknownStarts){.pool = &scheduler->pool, .visit = add_use, .state = &chooser};
+    const int *use_counts = graph_count_uses(arena, graph);
+    for (int at = 0; at < graph->node_count; at++) {
+        const Node *node = graph->nodes[at];
+        storage->stored[at] = is_always_stored(node);
+        chooser.cones[at] = storage->stored[at] ? load_effort(node) : cone_of(&chooser, node, use_counts);
+    }
+    for (int at = 0; at < graph->result_count; at++)
+        need_outside(&chooser, graph->results[at]);
+    for (int at = graph->node_count - 1; at >= 0 && arena_has_room(arena, scheduler->elements.error); at--)
+        decide(&chooser, graph->nodes[at]);
+    return !scheduler->elements.error->failed;
+}

@@ -1,0 +1,81 @@
+// From the graph of a fusion to its tile program, and from that to text.
+#include "kernel/kernel.h"
+
+#include <inttypes.h>
+
+Kernel *schedule_kernel(Scheduler *scheduler, const Graph *graph) {
+    bool *stored = NEW_ARRAY(scheduler->arena, bool, graph->node_count);
+    bool *is_output = NEW_ARRAY(scheduler->arena, bool, graph->node_count);
+    for (int at = 0; at < graph->result_count; at++)
+        is_output[value_maker(graph->results[at])->id] = true;
+    LIST(Member) members = {0};
+    for (int at = 0; at < graph->node_count; at++) {
+        const Node *node = graph->nodes[at];
+        bool is_stage = is_output[at] || node->opcode == OP_COPY || node_stage_kind(node) != STAGE_MAP;
+        stored[at] = is_stage || node->opcode == OP_PARAMETER || node->opcode == OP_RESULT;
+        if (is_stage)
+            PUSH(scheduler->arena, &members,
+                 (Member){.stage = describe_stage(&scheduler->pool, &scheduler->elements, node, stored),
+                          .is_output = is_output[at]});
+    }
+    Kernel *kernel = NEW(scheduler->arena, Kernel);
+    if (!share_kernel(scheduler, members.count, members.items, true, kernel)) {
+        fail_at(scheduler->elements.error, graph->results[0]->position,
+                "internal error: fused stages cannot share a kernel");
+        return NULL;
+    }
+    kernel->graph = graph;
+    kernel->stored = stored;
+    return kernel;
+}
+
+static void print_axis(const Axis *axis, FILE *stream) {
+    fprintf(stream, "    %s %" PRId64 " (stride %" PRId64 ")",
+            axis->is_tiled     ? "tiled"
+            : axis->is_ordered ? "ordered"
+                               : "free",
+            axis->extent, axis->stride);
+    if (axis->lanes > 1)
+        fprintf(stream, ", %d lanes", axis->lanes);
+    if (axis->copies > 1)
+        fprintf(stream, ", %d copies", axis->copies);
+    if (axis->cuts.count)
+        fprintf(stream, ", %d pieces", axis->cuts.count + 1);
+    fprintf(stream, "%s%s\n", axis->is_unrolled ? ", unrolled" : "",
+            axis->overlaps ? ", last turn overlaps" : "");
+}
+
+static void print_member(const Kernel *kernel, const Member *member, FILE *stream) {
+    static const char *const kinds[] = {"map", "reduce", "scan", "update"};
+    const Node *node = member->stage->node;
+    const char *place = member->is_output ? "memory" : "registers";
+    FOR_EACH (local, kernel->locals)
+        if (value_maker(local->value) == node)
+            place = "tile";
+    fprintf(stream, "    %s %s = %s -> %s\n", kinds[member->stage->kind],
+            shape_text(node_result_shape(node, 0)).text, op_info[member->stage->root->opcode].hlo_name,
+            place);
+}
+
+void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
+    Tiling tiling = kernel->tiling;
+    fprintf(stream,
+            "%" PRId64 " tiles of %" PRId64 " in %" PRId64 ", %s, %" PRId64
+            " local bytes, about %.0f cycles\n",
+            tiling_tiles(tiling), tiling.block, tiling.extent,
+            kernel->is_parallel ? "parallel" : "one thread", kernel->local_bytes, kernel->cycles);
+    FOR_EACH (nest, kernel->nests) {
+        fprintf(stream, "%*s  nest", indent, "");
+        if (nest->strip)
+            fprintf(stream, ", in strips of %" PRId64, nest->strip);
+        fprintf(stream, "\n");
+        FOR_EACH (axis, nest->axes) {
+            fprintf(stream, "%*s", indent, "");
+            print_axis(axis, stream);
+        }
+        FOR_EACH (member, nest->members) {
+            fprintf(stream, "%*s", indent, "");
+            print_member(kernel, *member, stream);
+        }
+    }
+}

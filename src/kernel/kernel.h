@@ -1,0 +1,90 @@
+// The tile program.
+//
+// A kernel is a grid of tiles, and a tile is a sequence of loop nests. Each nest runs one or more stages
+// over the tile's part of their domain. Every stage has one axis that stands for the kernel's tile axis, and
+// reads of another stage's value never leave the tile. So a value that only the kernel uses lives in a
+// small tile-local buffer, or in registers when its readers share its nest.
+#pragma once
+
+#include "kernel/stage.h"
+#include "target/target.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const Stage *stage;
+    bool is_output;      // Its value is wanted outside the kernel.
+    int64_t tile_stride; // Of the tile axis, in its domain.
+    int nest;
+} Member;
+
+// The tile axis has `extent` positions, in runs along which every access is regular. A tile is `block`
+// positions of one run, or what is left of the run.
+typedef struct {
+    int64_t extent, run, block;
+} Tiling;
+
+static inline int64_t tiling_tiles(Tiling tiling) {
+    return tiling.extent / tiling.run * ((tiling.run + tiling.block - 1) / tiling.block);
+}
+
+typedef struct {
+    int64_t stride, extent; // A digit of the row-major position in the nest's domain.
+    bool is_ordered;        // Reduced or scanned.
+    bool is_tiled;          // It is the tiling's run.
+    int lanes, copies;      // One turn of its loop does lanes * copies positions, side by side.
+    bool is_unrolled;
+    bool overlaps;      // A last short turn steps back to be whole, and repeats some work.
+    LIST(int64_t) cuts; // Where the loop restarts because a pad or a concatenate changes operand.
+} Axis;
+
+typedef struct {
+    LIST(const Member *) members;
+    LIST(Axis) axes; // Outermost first. Ordered axes come last.
+    int64_t tile_stride;
+    // If not 0, the first ordered axis goes in strips of this length. The loop over strips is outermost,
+    // and sums carry over in the result.
+    int64_t strip;
+    double cycles; // For the whole domain, with all data in the nearest cache.
+    int size;      // Instructions of code.
+} Nest;
+
+typedef struct {
+    const Node *value;
+    int64_t stride; // Of the tile axis, in the value. The buffer has `block` positions along that axis.
+    int64_t offset, bytes;
+    int first_nest, last_nest;
+} Local;
+
+typedef struct {
+    const Graph *graph;
+    const bool *stored; // By node id.
+    int member_count;
+    Member *members;
+    Tiling tiling;
+    LIST(Nest) nests;
+    LIST(Local) locals;
+    int64_t local_bytes;
+    bool is_parallel;
+    double cycles; // Elapsed, with memory traffic and the launch.
+    int size;
+} Kernel;
+
+typedef struct {
+    Arena *arena;
+    const Target *target;
+    IndexPool pool;
+    Elements elements;
+} Scheduler;
+
+Scheduler scheduler_open(Module *module, const Target *target, Error *error);
+
+// The one test of whether stages can share a kernel. If they can, it chooses the tiling and fills in
+// kernel->cycles; with `in_full`, the rest of the kernel too. Producers must come before their readers.
+bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool in_full, Kernel *kernel);
+
+// Schedules the graph of a fusion. Its stages are its results, its copies and all that is not a map.
+Kernel *schedule_kernel(Scheduler *scheduler, const Graph *graph);
+
+const Member *kernel_member(const Kernel *kernel, const Node *value); // NULL for an input.
+void kernel_print(const Kernel *kernel, int indent, FILE *stream);

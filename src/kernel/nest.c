@@ -1,0 +1,283 @@
+// The axes of a nest, and the arrangement of its loops.
+#include "kernel/nest.h"
+
+#include "base/integer.h"
+
+enum {
+    HOT_CYCLES = 2000,      // Below this, short code matters more than the last cycle.
+    CUT_CODE_BUDGET = 1200, // Instructions that cutting may grow a nest to.
+    UNROLL_CODE_BUDGET = 64,
+    STREAMED_ROWS = 16, // How many rows the hardware prefetcher follows at once.
+    MOST_STRIPS = 1024, // Their sums are added in order, so more would drift.
+};
+
+const Member *nest_member(const Nest *nest, const Node *value) {
+    FOR_EACH (member, nest->members)
+        if ((*member)->stage->node == value_maker(value))
+            return *member;
+    return NULL;
+}
+
+Axis *nest_tiled_axis(const Nest *nest) {
+    FOR_EACH (axis, nest->axes)
+        if (axis->is_tiled)
+            return axis;
+    return NULL;
+}
+
+Effort nest_effort(const Nest *nest) {
+    Effort total = {0};
+    FOR_EACH (member, nest->members) {
+        total.work += (*member)->stage->effort.work;
+        total.size += (*member)->stage->effort.size;
+    }
+    return total;
+}
+
+// Borders between axes are strides in the domain, kept ascending. Each must divide the next.
+static bool add_border(IntegerBuffer *borders, int64_t border) {
+    int at = 0;
+    while (at < borders->count && borders->values[at] < border)
+        at++;
+    if (at == borders->count || borders->values[at] == border)
+        return at < borders->count;
+    if (border % borders->values[at - 1] || borders->values[at] % border)
+        return false;
+    for (int later = borders->count++; later > at; later--)
+        borders->values[later] = borders->values[later - 1];
+    borders->values[at] = border;
+    return true;
+}
+
+static void add_digit_borders(IntegerBuffer *borders, const Access *access) {
+    FOR_EACH (digit, access->digits) {
+        add_border(borders, digit->stride);
+        add_border(borders, digit->stride * digit->extent);
+    }
+}
+
+static bool is_ordered_at(const Stage *stage, int64_t stride) {
+    for (int at = stage->domain.rank - 1; at >= 0; stride /= stage->domain.sizes[at--])
+        if (stride < stage->domain.sizes[at])
+            return stage->ordered >> at & 1;
+    return false;
+}
+
+// The borders between what a stage keeps and what it reduces or scans.
+static bool add_order_borders(IntegerBuffer *borders, const Stage *stage) {
+    for (int at = 1; at < stage->domain.rank; at++) {
+        int64_t stride = shape_stride(stage->domain, at - 1);
+        if (stride > 1 && is_ordered_at(stage, stride) != is_ordered_at(stage, stride - 1) &&
+            !add_border(borders, stride))
+            return false;
+    }
+    return true;
+}
+
+// Fails if two reductions disagree.
+static bool mark_ordered(const Nest *nest, Axis *axis) {
+    bool is_set = false;
+    FOR_EACH (member, nest->members) {
+        if ((*member)->stage->kind == STAGE_MAP)
+            continue;
+        bool is_ordered = is_ordered_at((*member)->stage, axis->stride);
+        if (is_set && is_ordered != axis->is_ordered)
+            return false;
+        axis->is_ordered = is_ordered;
+        is_set = true;
+    }
+    return true;
+}
+
+bool find_axes(Arena *arena, Nest *nest, int64_t tile_extent) {
+    int64_t elements = shape_elements(nest->members.items[0]->stage->domain);
+    int64_t tile_low = nest->tile_stride, tile_high = tile_low * tile_extent;
+    IntegerBuffer borders = {elements > 1 ? 2 : 1, {1, elements}};
+    FOR_EACH (member, nest->members)
+        if (!add_order_borders(&borders, (*member)->stage))
+            return false;
+    if (tile_extent > 1 && !(add_border(&borders, tile_low) && add_border(&borders, tile_high)))
+        return false;
+    // A border that does not fit is left out. That access then divides at run time.
+    FOR_EACH (member, nest->members) {
+        add_digit_borders(&borders, &(*member)->stage->write);
+        FOR_EACH (access, (*member)->stage->reads)
+            add_digit_borders(&borders, access);
+    }
+    nest->axes.count = 0;
+    for (int at = borders.count - 2; at >= 0; at--) {
+        int64_t stride = borders.values[at];
+        Axis axis = {.stride = stride, .extent = borders.values[at + 1] / stride, .lanes = 1, .copies = 1};
+        axis.is_tiled = tile_extent > 1 && stride == tile_low;
+        if (!mark_ordered(nest, &axis))
+            return false;
+        if (stride <= tile_low || stride >= tile_high) // The tile axis above its run is fixed in a tile.
+            PUSH(arena, &nest->axes, axis);
+    }
+    return true;
+}
+
+static void move_axis(Nest *nest, int from, int to) {
+    Axis moved = nest->axes.items[from];
+    for (int step = from < to ? 1 : -1; from != to; from += step)
+        nest->axes.items[from] = nest->axes.items[from + step];
+    nest->axes.items[to] = moved;
+}
+
+static void order_axes(Nest *nest) {
+    Axis *axes = nest->axes.items;
+    int kept = 0, lane = -1, side = -1;
+    for (int at = 0; at < nest->axes.count; at++)
+        if (!axes[at].is_ordered)
+            move_axis(nest, at, kept++);
+    for (int at = 0; at < kept; at++) {
+        if (axes[at].lanes > 1)
+            lane = at;
+        else if (axes[at].copies > 1)
+            side = at;
+    }
+    if (lane < 0 || side < 0 || nest->members.items[0]->stage->kind == STAGE_UPDATE)
+        return;
+    if (kept < nest->axes.count) {
+        // A register tile. The operand that fills the lanes is the larger, so it is the one kept in cache.
+        if (lane > side)
+            move_axis(nest, lane, side);
+    } else if (axes[lane].is_tiled || axes[side].is_tiled) {
+        // A transpose. Going along the tile's short side first finishes cache lines while they are near.
+        move_axis(nest, axes[lane].is_tiled ? lane : side, kept - 1);
+    }
+}
+
+static void add_cut(Arena *arena, Axis *axis, int64_t position) {
+    if (position <= 0 || position >= axis->extent)
+        return;
+    int at = axis->cuts.count;
+    while (at && axis->cuts.items[at - 1] > position)
+        at--;
+    if (at && axis->cuts.items[at - 1] == position)
+        return;
+    PUSH(arena, &axis->cuts, position);
+    for (int later = axis->cuts.count - 1; later > at; later--)
+        axis->cuts.items[later] = axis->cuts.items[later - 1];
+    axis->cuts.items[at] = position;
+}
+
+// Cuts the axis that sways the condition most, where it starts and where it stops being in doubt.
+static void cut_at_condition(Arena *arena, Nest *nest, const Access *condition) {
+    Axis *best = NULL;
+    int64_t step = 0, sway = 0;
+    FOR_EACH (axis, nest->axes) {
+        int64_t own = access_step(condition, axis->stride, axis->extent);
+        if (own == STEP_IRREGULAR)
+            return;
+        if (larger(own, -own) * (axis->extent - 1) > sway) {
+            best = axis;
+            step = own;
+            sway = larger(own, -own) * (axis->extent - 1);
+        }
+    }
+    if (!best)
+        return;
+    int64_t rest[] = {condition->offset->low + (step < 0 ? sway : 0),
+                      condition->offset->high - (step > 0 ? sway : 0)};
+    for (int at = 0; at < 2; at++)
+        add_cut(arena, best, step > 0 ? ceiling_divide(-rest[at], step) : floor_divide(rest[at], -step) + 1);
+}
+
+static bool is_shared_out(const Axis *axis, const Kernel *kernel) {
+    return axis->is_tiled && kernel->tiling.block < kernel->tiling.run;
+}
+
+static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
+    // A concatenate at the root has only one operand's code in each piece, so its cuts add none.
+    const Stage *first = nest->members.items[0]->stage;
+    bool is_free = first->root->opcode == OP_CONCATENATE;
+    if (!is_free && nest->cycles < HOT_CYCLES)
+        return;
+    FOR_EACH (member, nest->members)
+        FOR_EACH (access, (*member)->stage->reads)
+            if (access->is_condition)
+                cut_at_condition(arena, nest, access);
+    int64_t joined =
+        is_free ? shape_stride(first->root->shape, (int)attribute_value(first->root, DIMENSIONS)) : 0;
+    FOR_EACH (axis, nest->axes) {
+        int pieces = axis->cuts.count + 1;
+        bool is_root_axis = is_free && axis->stride <= joined && axis->stride * axis->extent > joined;
+        // Cuts shift the turns, and only a lone nest may let its turns straddle tiles.
+        bool is_pinned = is_shared_out(axis, kernel) && axis_turn(axis) > 1 && kernel->nests.count > 1;
+        bool is_one_turn = axis->lanes == 1 && axis->copies >= axis->extent;
+        bool pays = axis->extent >= 4 * axis_turn(axis) * (axis->lanes > 1 ? pieces : 1) &&
+                    (int64_t)nest->size * pieces <= CUT_CODE_BUDGET;
+        if (is_pinned || is_one_turn || !(is_root_axis || pays) || (axis->is_ordered && nest->strip))
+            axis->cuts.count = 0;
+        else if (!is_root_axis)
+            nest->size *= pieces;
+    }
+}
+
+// A column sum that went all the way down each few columns would use a sliver of every row it fetched.
+static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel) {
+    const Axis *lane = NULL, *ordered = NULL;
+    int64_t inner_terms = 1;
+    bool is_reused = false;
+    FOR_EACH (axis, nest->axes) {
+        int64_t extent = axis->is_tiled ? kernel->tiling.block : axis->extent;
+        lane = axis->lanes > 1 && extent > axis_turn(axis) ? axis : lane;
+        is_reused |= axis->lanes == 1 && axis->copies > 1 && extent > 2 * (int64_t)axis->copies;
+        inner_terms *= ordered ? axis->extent : 1;
+        ordered = axis->is_ordered && !ordered ? axis : ordered;
+    }
+    if (!lane || lane->is_ordered || !ordered || axis_turn(ordered) > 1 || is_reused)
+        return;
+    bool is_streamed = false;
+    FOR_EACH (member, nest->members) {
+        const Stage *stage = (*member)->stage;
+        if (stage->kind != STAGE_MAP && !(stage->kind == STAGE_REDUCE && stage->is_monoid))
+            return;
+        FOR_EACH (access, stage->reads)
+            is_streamed |= access->source && !kernel_member(kernel, access->source) &&
+                           shape_bytes(access->source->shape) > target->level2_bytes &&
+                           access_step(access, lane->stride, lane->extent) == 1 &&
+                           access_step(access, ordered->stride, ordered->extent) > 0;
+    }
+    int64_t strip =
+        larger(ceiling_divide(STREAMED_ROWS, inner_terms), ceiling_divide(ordered->extent, MOST_STRIPS));
+    if (is_streamed && ordered->extent >= 2 * strip)
+        nest->strip = strip;
+}
+
+static void choose_tails(Nest *nest, const Kernel *kernel) {
+    bool is_repeatable = nest->members.items[0]->stage->kind != STAGE_UPDATE && !nest->strip;
+    FOR_EACH (axis, nest->axes) {
+        int64_t turn = axis_turn(axis), repeated = round_up(axis->extent, turn) - axis->extent;
+        if (axis->extent <= turn || (!repeated && !axis->cuts.count))
+            continue;
+        axis->overlaps = is_repeatable && !axis->is_ordered && !is_shared_out(axis, kernel) &&
+                         (nest->cycles < HOT_CYCLES || repeated * 16 < axis->extent);
+        if (!axis->overlaps)
+            nest->size += nest->size / 2;
+    }
+}
+
+static void choose_unrolling(Nest *nest, const Kernel *kernel) {
+    for (int at = nest->axes.count - 1; at >= 0; at--) {
+        Axis *axis = &nest->axes.items[at];
+        int64_t turns = ceiling_divide(axis->extent, axis_turn(axis));
+        if (turns > 4 || nest->size * turns > UNROLL_CODE_BUDGET || is_shared_out(axis, kernel) ||
+            (axis->is_ordered && nest->strip))
+            return;
+        axis->is_unrolled = true;
+        nest->size *= (int)turns;
+    }
+}
+
+void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel) {
+    nest->size = nest_effort(nest).size;
+    FOR_EACH (axis, nest->axes)
+        nest->size *= axis->copies;
+    order_axes(nest);
+    choose_strip(scheduler->target, nest, kernel);
+    choose_cuts(scheduler->arena, nest, kernel);
+    choose_tails(nest, kernel);
+    choose_unrolling(nest, kernel);
+}

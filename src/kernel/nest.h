@@ -1,0 +1,26 @@
+// Scheduling one loop nest: its axes, their order, and which of them go in vector lanes and side by side.
+#pragma once
+
+#include "kernel/kernel.h"
+
+// Finds the axes. Fails if the members' domains cannot be cut the same way. The tiled axis comes out as
+// long as it can be, for the caller to shorten to the kernel's run.
+bool find_axes(Arena *arena, Nest *nest, int64_t tile_extent);
+
+// A turn along the tiled axis and `granule` must have a common multiple of at most `largest_block`.
+typedef struct {
+    int64_t granule, largest_block;
+} TileLimits;
+
+// Chooses the cheapest lanes and copies, and sets nest->cycles.
+void choose_vectors(Scheduler *scheduler, Nest *nest, TileLimits limits);
+// Settles order, cuts, tails, strips and unrolling.
+void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel);
+
+const Member *nest_member(const Nest *nest, const Node *value); // NULL if it is made elsewhere.
+Axis *nest_tiled_axis(const Nest *nest);                        // NULL if the kernel is one tile.
+Effort nest_effort(const Nest *nest);
+
+static inline int64_t axis_turn(const Axis *axis) {
+    return (int64_t)axis->lanes * axis->copies;
+}

@@ -1,0 +1,349 @@
+#include "kernel/stage.h"
+
+#include "base/integer.h"
+
+enum {
+    MOST_INLINE_TERMS = 9,         // A 3x3 window. Shorter reductions are unrolled where they are used.
+    FEWEST_IN_PLACE_ELEMENTS = 33, // Smaller arrays are cheaper to rebuild with selects.
+};
+
+StageKind node_stage_kind(const Node *node) {
+    switch (node->opcode) {
+    case OP_REDUCE:
+        return node->results || shape_elements(node->operands[0]->shape) / shape_elements(node->shape) >
+                                    MOST_INLINE_TERMS
+                   ? STAGE_REDUCE
+                   : STAGE_MAP;
+    case OP_SCAN:
+        return STAGE_SCAN;
+    case OP_SCATTER:
+        return STAGE_UPDATE;
+    case OP_DYNAMIC_UPDATE_SLICE: {
+        int64_t elements = shape_elements(node->shape);
+        bool is_mostly_kept = shape_elements(node->operands[1]->shape) <= elements / 2;
+        return is_mostly_kept && elements >= FEWEST_IN_PLACE_ELEMENTS ? STAGE_UPDATE : STAGE_MAP;
+    }
+    default:
+        return STAGE_MAP;
+    }
+}
+
+static int first_term_operand(const Node *node) {
+    return node->opcode == OP_SCATTER ? node_result_count(node) + 1 : node->opcode == OP_DYNAMIC_UPDATE_SLICE;
+}
+
+Shape stage_domain(const Node *node) {
+    return node_stage_kind(node) == STAGE_MAP ? node->shape : node->operands[first_term_operand(node)]->shape;
+}
+
+Reads stage_reads(IndexPool *pool, const Node *node, const Point *point, StartReader starts) {
+    if (node_stage_kind(node) == STAGE_MAP)
+        return node_reads(pool, node, point, starts);
+    Reads reads = {0};
+    int count = node_result_count(node);
+    for (int at = 0; at < count; at++)
+        PUSH(pool->arena, &reads,
+             (Read){.node = node->operands[first_term_operand(node) + at], .point = point});
+    for (int at = 0; node->opcode == OP_REDUCE && at < count; at++)
+        PUSH(pool->arena, &reads,
+             (Read){.node = node->operands[count + at], .point = point_of(pool, (Shape){0}, NULL)});
+    return reads;
+}
+
+const Point *stage_destination(IndexPool *pool, const Node *node, const Point *point, StartReader starts) {
+    StageKind kind = node_stage_kind(node);
+    if (kind == STAGE_UPDATE)
+        return update_destination(pool, node, point, starts);
+    if (kind != STAGE_REDUCE)
+        return point;
+    const Index *kept[MAX_RANK];
+    for (int at = 0, count = 0; at < point->rank; at++)
+        if (integers_find(node->attributes[DIMENSIONS], at) < 0)
+            kept[count++] = point->coordinates[at];
+    return point_of(pool, node_result_shape(node, 0), kept);
+}
+
+const Point *stage_unknown_point(IndexPool *pool, Shape domain) {
+    const Index *coordinates[MAX_RANK];
+    for (int at = 0; at < domain.rank; at++) {
+        Digit digit = {shape_stride(domain, at), domain.sizes[at], 1};
+        coordinates[at] = index_variable(pool, 0, digit.extent - 1, (uint64_t)1 << at,
+                                         COPY_ARRAY(pool->arena, Digit, &digit, 1));
+    }
+    return point_of(pool, domain, coordinates);
+}
+
+static const Index *read_unknown_start(void *state, const Node *node, const Point *point, int64_t highest) {
+    UnknownStarts *starts = state;
+    const Index *start = pair_map_get(&starts->known, node, point);
+    if (!start || start->high != highest) {
+        start = index_variable(starts->pool, 0, highest, point->dependencies, NULL);
+        pair_map_set(starts->pool->arena, &starts->known, node, point, (void *)start);
+    }
+    starts->visit(starts->state, node, point);
+    return start;
+}
+
+StartReader unknown_starts(UnknownStarts *starts) {
+    return (StartReader){read_unknown_start, starts};
+}
+
+static bool atom_digit(const Atom *atom, Digit *digit) {
+    if (atom->kind == ATOM_VARIABLE) {
+        if (atom->payload)
+            *digit = *(const Digit *)atom->payload;
+        return atom->payload != NULL;
+    }
+    const Index *dividend = atom->dividend;
+    if (dividend->constant || dividend->term_count != 1 || dividend->terms[0].coefficient != 1 ||
+        !atom_digit(dividend->terms[0].atom, digit) || digit->extent % atom->divisor)
+        return false;
+    if (atom->kind == ATOM_QUOTIENT)
+        *digit = (Digit){digit->stride * atom->divisor, digit->extent / atom->divisor, 1};
+    else
+        digit->extent = atom->divisor;
+    return true;
+}
+
+// Joins the new digit to any that it continues, in the domain and in the source alike.
+static void add_digit(Arena *arena, Digits *digits, Digit digit) {
+    for (int at = 0; at < digits->count; at++) {
+        Digit other = digits->items[at];
+        Digit low = other.stride < digit.stride ? other : digit,
+              high = other.stride < digit.stride ? digit : other;
+        bool continues =
+            low.step == STEP_IRREGULAR ? high.step == STEP_IRREGULAR : high.step == low.step * low.extent;
+        if (continues && high.stride == low.stride * low.extent) {
+            digit = (Digit){low.stride, low.extent * high.extent, low.step};
+            digits->items[at] = digits->items[--digits->count];
+            at = -1;
+        }
+    }
+    PUSH(arena, digits, digit);
+}
+
+static Digits offset_digits(Arena *arena, Shape domain, const Index *offset) {
+    Digits digits = {0};
+    uint64_t irregular = 0;
+    for (int at = 0; at < offset->term_count; at++) {
+        Digit digit;
+        if (atom_digit(offset->terms[at].atom, &digit))
+            add_digit(arena, &digits, (Digit){digit.stride, digit.extent, offset->terms[at].coefficient});
+        else
+            irregular |= offset->terms[at].atom->dependencies;
+    }
+    for (int at = 0; at < domain.rank; at++)
+        if (irregular >> at & 1)
+            add_digit(arena, &digits, (Digit){shape_stride(domain, at), domain.sizes[at], STEP_IRREGULAR});
+    return digits;
+}
+
+// Whether the coordinate is a number written in digits of the domain, taking each value in [0, size) once.
+static bool is_exact(const Index *coordinate, int64_t size) {
+    int64_t covered = 1;
+    for (int found = 0; found < coordinate->term_count; found++) {
+        int at = 0;
+        while (at < coordinate->term_count && coordinate->terms[at].coefficient != covered)
+            at++;
+        Digit digit;
+        if (at == coordinate->term_count || !atom_digit(coordinate->terms[at].atom, &digit))
+            return false;
+        covered *= digit.extent;
+    }
+    return !coordinate->constant && covered == size;
+}
+
+static Digits exact_digits(Arena *arena, Shape source, const Point *point) {
+    Digits digits = {0};
+    for (int dimension = 0; dimension < source.rank; dimension++) {
+        const Index *coordinate = point->coordinates[dimension];
+        if (!is_exact(coordinate, source.sizes[dimension]))
+            continue;
+        for (int at = 0; at < coordinate->term_count; at++) {
+            Digit digit = {0};
+            atom_digit(coordinate->terms[at].atom, &digit);
+            digit.step = coordinate->terms[at].coefficient * shape_stride(source, dimension);
+            add_digit(arena, &digits, digit);
+        }
+    }
+    return digits;
+}
+
+typedef struct {
+    IndexPool *pool;
+    Elements *elements;
+    const bool *stored;
+    Stage *stage;
+    const Index *position; // Row-major, in the domain.
+    PairMap seen;
+    UnknownStarts starts;
+} Walk;
+
+static Access describe_access(Walk *walk, const Node *source, Shape shape, const Point *point) {
+    Access access = {.source = source, .offset = point_offset(walk->pool, shape, point)};
+    access.digits = offset_digits(walk->pool->arena, walk->stage->domain, access.offset);
+    access.exact = exact_digits(walk->pool->arena, shape, point);
+    access.is_identity =
+        access.offset == walk->position && shape_elements(shape) == shape_elements(walk->stage->domain);
+    return access;
+}
+
+static void add_index_use(Walk *walk, const Index *index, bool is_condition) {
+    Arena *arena = walk->pool->arena;
+    if (pair_map_get(&walk->seen, index, is_condition ? walk : NULL))
+        return;
+    pair_map_set(arena, &walk->seen, index, is_condition ? walk : NULL, walk);
+    PUSH(arena, &walk->stage->reads,
+         (Access){.offset = index,
+                  .digits = offset_digits(arena, walk->stage->domain, index),
+                  .is_condition = is_condition});
+}
+
+// What does not vary is computed once, outside the loops.
+static void add_effort(Stage *stage, const Point *point, Effort effort, ElementType type) {
+    stage->effort.size += effort.size;
+    if (point->dependencies) {
+        stage->effort.work += effort.work;
+        stage->widest_bytes = (int)larger(stage->widest_bytes, type_bytes(type));
+    }
+}
+
+static void visit(void *state, const Node *node, const Point *point);
+
+static void visit_reads(Walk *walk, Reads reads) {
+    FOR_EACH (read, reads) {
+        FOR_EACH (condition, read->conditions)
+            add_index_use(walk, *condition, true);
+        visit(walk, read->node, read->point);
+    }
+}
+
+static void visit_computed(Walk *walk, const Node *node, const Point *point) {
+    Reads reads = node_reads(walk->pool, node, point, unknown_starts(&walk->starts));
+    Effort effort = node_effort(walk->elements, node);
+    PUSH(walk->pool->arena, &walk->stage->computed, node);
+    if (node->opcode == OP_REDUCE) {
+        Effort term = scalar_graph_effort(walk->elements, node->graphs[0]);
+        effort = (Effort){term.work * (reads.count - 1), term.size * (reads.count - 1)};
+    }
+    bool is_arithmetic =
+        node_is_elementwise(node) && node->opcode != OP_SELECT && node->opcode != OP_BITCAST_CONVERT;
+    add_effort(walk->stage, point, effort,
+               is_arithmetic ? type_for_arithmetic(node->operands[0]->shape.type) : TYPE_PRED);
+    add_effort(walk->stage, point, (Effort){0}, node->shape.type);
+    if (node->opcode == OP_IOTA)
+        add_index_use(walk, point->coordinates[attribute_value(node, DIMENSIONS)], false);
+    visit_reads(walk, reads);
+}
+
+static void visit(void *state, const Node *node, const Point *point) {
+    Walk *walk = state;
+    if (node_is_immediate(node) || pair_map_get(&walk->seen, node, point))
+        return;
+    pair_map_set(walk->pool->arena, &walk->seen, node, point, walk);
+    if (!walk->stored[node->id]) {
+        visit_computed(walk, node, point);
+        return;
+    }
+    Access access = describe_access(walk, node, node->shape, point);
+    PUSH(walk->pool->arena, &walk->stage->reads, access);
+    add_effort(walk->stage, point, (Effort){0, 2}, node->shape.type);
+}
+
+static void describe_combiner(Walk *walk, const Point *point) {
+    Stage *stage = walk->stage;
+    const Node *node = stage->node;
+    Integers ordered = stage->kind == STAGE_UPDATE ? (Integers){0} : node->attributes[DIMENSIONS];
+    for (int at = 0; at < ordered.count; at++)
+        stage->ordered |= (uint64_t)1 << ordered.values[at];
+    if (node->graph_count) {
+        stage->is_monoid = stage->kind != STAGE_UPDATE && graph_monoid(node->graphs[0], &stage->monoid);
+        add_effort(stage, point, scalar_graph_effort(walk->elements, node->graphs[0]), TYPE_PRED);
+    }
+    PUSH(walk->pool->arena, &stage->computed, node);
+    visit_reads(walk, stage_reads(walk->pool, node, point, unknown_starts(&walk->starts)));
+}
+
+static bool is_plain(const Stage *stage) {
+    int64_t elements = shape_elements(stage->domain);
+    bool has_full_read = stage->kind == STAGE_MAP;
+    FOR_EACH (access, stage->reads) {
+        int64_t touched = 1;
+        FOR_EACH (digit, access->digits) {
+            if (access->source && digit->stride == 1 && digit->step != 1)
+                return false;
+            touched *= digit->step == STEP_IRREGULAR ? 1 : digit->extent;
+        }
+        has_full_read |= touched == elements;
+    }
+    return has_full_read && stage->root->opcode != OP_CONCATENATE &&
+           (stage->kind == STAGE_MAP || (stage->kind == STAGE_REDUCE && stage->is_monoid));
+}
+
+Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, const bool *stored) {
+    Stage *stage = NEW(pool->arena, Stage);
+    *stage =
+        (Stage){.node = node, .kind = node_stage_kind(node), .domain = stage_domain(node), .widest_bytes = 1};
+    stage->root = node;
+    while ((stage->root->opcode == OP_COPY || stage->root->opcode == OP_RESHAPE) &&
+           !stored[stage->root->operands[0]->id])
+        stage->root = stage->root->operands[0];
+    const Point *point = stage_unknown_point(pool, stage->domain);
+    Walk walk = {.pool = pool, .elements = elements, .stored = stored, .stage = stage};
+    walk.position = point_offset(pool, stage->domain, point);
+    walk.starts = (UnknownStarts){.pool = pool, .visit = visit, .state = &walk};
+    if (stage->kind == STAGE_MAP)
+        visit_computed(&walk, node, point);
+    else
+        describe_combiner(&walk, point);
+
+    const Point *destination = stage_destination(pool, node, point, unknown_starts(&walk.starts));
+    stage->write = describe_access(&walk, node, node_result_shape(node, 0), destination);
+    // Tiles may split the stage along the write's exact digits.
+    if (node->opcode == OP_DYNAMIC_UPDATE_SLICE) {
+        stage->write.exact = exact_digits(pool->arena, stage->domain, point);
+    } else if (stage->kind == STAGE_SCAN) {
+        const Index *free_coordinates[MAX_RANK];
+        for (int at = 0; at < point->rank; at++)
+            free_coordinates[at] =
+                stage->ordered >> at & 1 ? index_constant(pool, 0) : point->coordinates[at];
+        stage->write.exact =
+            exact_digits(pool->arena, stage->domain, point_of(pool, stage->domain, free_coordinates));
+    }
+    stage->effort.size += 2 * node_result_count(node);
+    stage->is_plain = is_plain(stage);
+    return stage;
+}
+
+// Whether [stride, stride * extent) is a digit of the digit that starts at `base`.
+static bool is_within(int64_t base, int64_t base_extent, int64_t stride, int64_t extent) {
+    return stride % base == 0 && base_extent % (stride / base * extent) == 0;
+}
+
+int64_t access_step(const Access *access, int64_t stride, int64_t extent) {
+    int64_t step = 0;
+    FOR_EACH (digit, access->digits) {
+        bool is_below = stride % (digit->stride * digit->extent) == 0,
+             is_above = digit->stride % (stride * extent) == 0;
+        if (is_below || is_above)
+            continue;
+        if (digit->step == STEP_IRREGULAR || !is_within(digit->stride, digit->extent, stride, extent))
+            return STEP_IRREGULAR;
+        step += digit->step * (stride / digit->stride);
+    }
+    return step;
+}
+
+int64_t access_map_forward(const Access *access, int64_t stride, int64_t extent) {
+    FOR_EACH (digit, access->exact)
+        if (is_within(digit->stride, digit->extent, stride, extent))
+            return stride / digit->stride * digit->step;
+    return 0;
+}
+
+int64_t access_map_back(const Access *access, int64_t source_stride, int64_t extent) {
+    FOR_EACH (digit, access->exact)
+        if (is_within(digit->step, digit->extent, source_stride, extent))
+            return source_stride / digit->step * digit->stride;
+    return 0;
+}

@@ -1,0 +1,90 @@
+// Stages. A stage computes one stored value by looping over a domain. What it needs that is not stored,
+// it computes on the spot. This file sums a stage up as the cost of one point and the pattern of each
+// access, so that kernels can be scheduled and priced by arithmetic alone.
+#pragma once
+
+#include "ir/index_map.h"
+#include "kernel/element.h"
+
+typedef enum {
+    STAGE_MAP,    // Its domain is its result.
+    STAGE_REDUCE, // Its domain is its operand, as is a scan's.
+    STAGE_SCAN,
+    STAGE_UPDATE, // A scatter or dynamic-update-slice, in place. Its domain is the update.
+} StageKind;
+
+// Any node whose kind is not STAGE_MAP must be stored.
+StageKind node_stage_kind(const Node *node);
+Shape stage_domain(const Node *node);
+// What the stage reads at one point of its domain. For a map, that is node_reads. Otherwise it is one
+// element of each array that is reduced, scanned or written, followed by a reduce's initial values.
+Reads stage_reads(IndexPool *pool, const Node *node, const Point *point, StartReader starts);
+const Point *stage_destination(IndexPool *pool, const Node *node, const Point *point, StartReader starts);
+
+// The node that makes this value.
+static inline const Node *value_maker(const Node *value) {
+    return value->opcode == OP_RESULT ? value->operands[0] : value;
+}
+
+// A constant of one element, which code holds itself.
+static inline bool node_is_immediate(const Node *node) {
+    return node->opcode == OP_CONSTANT && shape_elements(node->shape) == 1;
+}
+
+// Part of a row-major position p in the domain: (p / stride) % extent. One more of it moves an access
+// `step` elements on.
+typedef struct {
+    int64_t stride, extent, step;
+} Digit;
+
+#define STEP_IRREGULAR INT64_MIN
+
+typedef LIST(Digit) Digits;
+
+typedef struct {
+    const Node *source; // NULL for an iota or a condition, which use an index but no memory.
+    const Index *offset;
+    Digits digits;
+    // The digits that are also digits of the position in the source: any block of one maps to the same
+    // block of the other.
+    Digits exact;
+    bool is_identity, is_condition;
+} Access;
+
+typedef struct {
+    const Node *node;
+    const Node *root;            // The node, or what it copies or reshapes if that is computed here.
+    LIST(const Node *) computed; // Each node that it evaluates, its own too; some more than once.
+    StageKind kind;
+    Shape domain;
+    uint64_t ordered; // The dimensions that it reduces or scans.
+    bool is_monoid;   // It reduces or scans by `monoid`, so it may regroup.
+    Opcode monoid;
+    LIST(Access) reads;
+    Access write;
+    Effort effort; // Of one point.
+    int widest_bytes;
+    bool is_plain; // Every access is contiguous or fixed along the last dimension, and none is reused.
+} Stage;
+
+// A point of the stage's domain whose coordinates are unknowns. Dimension d has dependency bit d.
+const Point *stage_unknown_point(IndexPool *pool, Shape domain);
+
+// Makes one unknown for each start that is read, and tells `visit` of the read.
+typedef struct {
+    IndexPool *pool;
+    PairMap known;
+    void (*visit)(void *state, const Node *node, const Point *point);
+    void *state;
+} UnknownStarts;
+
+StartReader unknown_starts(UnknownStarts *starts);
+
+// `stored` says, by node id, which values are read from memory.
+Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, const bool *stored);
+
+// How far the access moves for each step of an axis of the domain.
+int64_t access_step(const Access *access, int64_t stride, int64_t extent);
+// The stride in the source of this axis of the domain, or the other way round. 0 if it has none.
+int64_t access_map_forward(const Access *access, int64_t stride, int64_t extent);
+int64_t access_map_back(const Access *access, int64_t source_stride, int64_t extent);

@@ -1,0 +1,146 @@
+#include "kernel/traffic.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+enum { LOCAL_ALIGNMENT = 64 };
+
+void find_locals(Arena *arena, Kernel *kernel, bool every) {
+    kernel->locals.count = 0;
+    for (const Member *reader = kernel->members; reader < kernel->members + kernel->member_count; reader++) {
+        FOR_EACH (access, reader->stage->reads) {
+            const Member *maker = access->source ? kernel_member(kernel, access->source) : NULL;
+            if (!maker || maker->nest == reader->nest || (maker->is_output && !every))
+                continue;
+            int at = 0;
+            while (at < kernel->locals.count && kernel->locals.items[at].value != access->source)
+                at++;
+            if (at == kernel->locals.count) {
+                Local local = {.value = access->source, .first_nest = maker->nest};
+                local.stride =
+                    access_map_forward(&maker->stage->write, maker->tile_stride, kernel->tiling.extent);
+                PUSH(arena, &kernel->locals, local);
+            }
+            kernel->locals.items[at].last_nest =
+                (int)larger(kernel->locals.items[at].last_nest, reader->nest);
+        }
+    }
+}
+
+int64_t place_locals(Kernel *kernel, int64_t block) {
+    int64_t span = 0;
+    FOR_EACH (local, kernel->locals) {
+        local->bytes = shape_bytes(local->value->shape) / kernel->tiling.extent * block;
+        local->offset = 0;
+        for (const Local *other = kernel->locals.items; other < local;) {
+            bool clashes = other->first_nest <= local->last_nest && local->first_nest <= other->last_nest &&
+                           other->offset < local->offset + local->bytes &&
+                           local->offset < other->offset + other->bytes;
+            if (clashes)
+                local->offset = round_up(other->offset + other->bytes, LOCAL_ALIGNMENT);
+            other = clashes ? kernel->locals.items : other + 1;
+        }
+        span = larger(span, local->offset + local->bytes);
+    }
+    return span;
+}
+
+static double touched_bytes(const Access *access, Shape source) {
+    double elements = 1;
+    FOR_EACH (digit, access->digits)
+        elements *= (double)digit->extent;
+    return fmin(elements, (double)shape_elements(source)) * type_bytes(source.type);
+}
+
+static double written_bytes(const Stage *stage) {
+    double bytes = 0;
+    for (int at = 0; at < node_result_count(stage->node); at++)
+        bytes += touched_bytes(&stage->write, node_result_shape(stage->node, at));
+    return bytes;
+}
+
+// Whether an earlier access has brought the same part of the same input into this tile.
+static bool is_read_again(const Kernel *kernel, const Member *member, const Access *access) {
+    int64_t extent = kernel->tiling.extent,
+            step = access_step(access, member->tile_stride, kernel->tiling.run);
+    for (const Member *earlier = kernel->members; earlier <= member; earlier++)
+        FOR_EACH (other, earlier->stage->reads) {
+            if (other == access)
+                return false;
+            if (other->source == access->source &&
+                (extent == 1 || access_step(other, earlier->tile_stride, kernel->tiling.run) == step))
+                return true;
+        }
+    return false;
+}
+
+static bool is_input(const Kernel *kernel, const Access *access) {
+    return access->source && !kernel_member(kernel, access->source);
+}
+
+double bytes_per_position(const Kernel *kernel) {
+    double bytes = 0;
+    for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++) {
+        bytes += member->is_output ? written_bytes(member->stage) : 0;
+        FOR_EACH (access, member->stage->reads)
+            if (is_input(kernel, access) && access_step(access, member->tile_stride, kernel->tiling.run) &&
+                !is_read_again(kernel, member, access))
+                bytes += touched_bytes(access, access->source->shape);
+    }
+    return bytes / (double)kernel->tiling.extent;
+}
+
+// For data that a core has used lately, by how much of it there is.
+static double cycles_per_byte_again(const Target *target, double bytes) {
+    return bytes <= (double)target->level1_bytes        ? 0
+           : bytes <= (double)target->level2_bytes / 2  ? 1.0 / 96
+           : bytes <= (double)target->level2_bytes * 16 ? 1.0 / 16
+                                                        : 1.0 / 8;
+}
+
+static double access_cycles(const Target *target, const Kernel *kernel, const Member *member,
+                            const Access *access, Shape source, double bytes) {
+    double first_time = fmax(cycles_per_byte_again(target, (double)shape_bytes(source)), 1.0 / 32);
+    Tiling tiling = kernel->tiling;
+    if (tiling.extent == 1)
+        return bytes * first_time;
+    int64_t runs = tiling.extent / tiling.run, step = access_step(access, member->tile_stride, tiling.run);
+    bool differs_by_run = runs > 1 && access_step(access, member->tile_stride * tiling.run, runs);
+    double repeats =
+        (step ? 1 : (double)ceiling_divide(tiling.run, tiling.block)) * (differs_by_run ? 1 : (double)runs);
+    // Short pieces defeat the prefetcher, and share cache lines with other tiles.
+    double piece = step && step != STEP_IRREGULAR
+                       ? fabs((double)step) * (double)tiling.block * type_bytes(source.type)
+                       : bytes;
+    return bytes *
+           (first_time * (1 + 256 / fmax(piece, 4)) +
+            (repeats - 1) * cycles_per_byte_again(target, differs_by_run ? bytes / (double)runs : bytes));
+}
+
+double traffic_cycles(const Target *target, const Kernel *kernel) {
+    double tile_bytes =
+        bytes_per_position(kernel) * (double)kernel->tiling.block + (double)kernel->local_bytes;
+    double again = cycles_per_byte_again(target, tile_bytes), cycles = 0;
+    for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++) {
+        const Stage *stage = member->stage;
+        if (member->is_output) // A store fetches its line first.
+            cycles += 1.5 * access_cycles(target, kernel, member, &stage->write,
+                                          node_result_shape(stage->node, 0), written_bytes(stage));
+        FOR_EACH (access, stage->reads) {
+            if (!access->source)
+                continue;
+            double bytes = touched_bytes(access, access->source->shape);
+            const Member *maker = kernel_member(kernel, access->source);
+            if (maker)
+                cycles += maker->nest == member->nest
+                              ? 0
+                              : bytes * cycles_per_byte_again(target, (double)kernel->local_bytes);
+            else if (is_read_again(kernel, member, access))
+                cycles += kernel->nests.count > 1 ? bytes * again : 0;
+            else
+                cycles += access_cycles(target, kernel, member, access, access->source->shape, bytes);
+        }
+    }
+    return cycles;
+}

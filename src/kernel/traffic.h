@@ -1,0 +1,13 @@
+// What a tiled kernel stores locally, and what it pays to move its data.
+#pragma once
+
+#include "kernel/kernel.h"
+
+// Lists the values that pass from nest to nest and are not outputs. With `every`, the outputs too.
+void find_locals(Arena *arena, Kernel *kernel, bool every);
+// Gives the locals their sizes and offsets for this block, and returns the bytes that they span.
+int64_t place_locals(Kernel *kernel, int64_t block);
+// Bytes read and written outside the kernel for each position of the tile axis.
+double bytes_per_position(const Kernel *kernel);
+// Cycles that one core would spend on memory beyond the nearest cache.
+double traffic_cycles(const Target *target, const Kernel *kernel);

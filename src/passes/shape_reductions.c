@@ -1,0 +1,155 @@
+// Gives reductions and scans the forms that schedule well. Any that regroups here does so by the shape
+// alone, so the order of a sum never depends on the number of threads.
+#include "base/integer.h"
+#include "ir/builder.h"
+#include "passes/passes.h"
+
+enum {
+    FEWEST_SPLIT_TERMS = 1 << 16, // Less is not worth sharing out.
+    MOST_PARTS = 32,
+    FEWEST_TERMS_IN_PART = 64,
+    MOST_PARTIAL_RESULTS = 1 << 17,
+    ENOUGH_ROWS = 8,
+    LONGEST_SCAN = 512, // Additions in a chain, beyond which a float scan goes in blocks.
+    SCAN_LANES = 16,
+};
+
+// Splits a dimension into `outer` parts of equal length, padding the end with `filler`.
+static Node *split_padded(Builder *builder, Node *value, Node *filler, int dimension, int64_t outer) {
+    int64_t size = value->shape.sizes[dimension];
+    IntegerBuffer zeros = {value->shape.rank, {0}}, high = zeros, sizes = {0};
+    high.values[dimension] = round_up(size, outer) - size;
+    for (int at = 0; at < value->shape.rank; at++) {
+        if (at == dimension)
+            append(&sizes, outer);
+        append(&sizes, at == dimension ? ceiling_divide(size, outer) : value->shape.sizes[at]);
+    }
+    Node *padded =
+        build_pad(builder, value, filler, integers_of(&zeros), integers_of(&high), integers_of(&zeros));
+    return build_reshape(builder, padded, integers_of(&sizes));
+}
+
+// A divisor near `wanted`, or `wanted` itself if there is none.
+static int64_t nearby_divisor(int64_t size, int64_t wanted) {
+    for (int64_t parts = wanted; parts * 4 >= wanted && parts > 1; parts--)
+        if (size % parts == 0)
+            return parts;
+    for (int64_t parts = wanted + 1; parts <= 2 * wanted; parts++)
+        if (size % parts == 0)
+            return parts;
+    return wanted;
+}
+
+// How many parts would give threads enough to do, each reading long runs. Kept dimensions after the last
+// reduced one do not count, as sharing those out cuts every row into slivers.
+static int64_t wanted_parts(Shape operand, Integers reduced) {
+    int64_t results = 1, rows = 1, terms = 1;
+    for (int at = 0; at < operand.rank; at++) {
+        bool is_reduced = integers_find(reduced, at) >= 0;
+        *(is_reduced ? &terms : &results) *= operand.sizes[at];
+        rows = is_reduced && operand.sizes[at] > 1 ? results : rows;
+    }
+    if (rows >= ENOUGH_ROWS || results * terms < FEWEST_SPLIT_TERMS)
+        return 1;
+    return smaller(MOST_PARTS, smaller(terms / FEWEST_TERMS_IN_PART, MOST_PARTIAL_RESULTS / results));
+}
+
+static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *initial, Integers reduced) {
+    int64_t parts = wanted_parts(operand->shape, reduced);
+    if (parts < 2)
+        return build_reduce(builder, monoid, operand, initial, reduced);
+    // The outer reduced dimensions become the parts: short ones whole, and then a share of the next.
+    Node *identity = build_identity(builder, monoid, operand->shape.type), *terms = operand;
+    IntegerBuffer inner = {0}, outer = {0};
+    for (int at = 0, shift = 0; at < operand->shape.rank; at++) {
+        int64_t size = operand->shape.sizes[at];
+        if (integers_find(reduced, at) < 0)
+            continue;
+        if (parts < 2) {
+            append(&inner, at + shift);
+            continue;
+        }
+        append(&outer, at);
+        if (size > 2 * parts) {
+            terms = split_padded(builder, operand, identity, at, nearby_divisor(size, parts));
+            shift = 1;
+            append(&inner, at + shift);
+        }
+        parts /= size;
+    }
+    Node *partial = build_reduce(builder, monoid, terms, identity, integers_of(&inner));
+    return build_reduce(builder, monoid, partial, initial, integers_of(&outer));
+}
+
+static Node *build_scan(Builder *builder, Opcode monoid, Node *operand, int dimension);
+
+// Scans each block, then adds to it the scanned totals of the blocks before.
+static Node *scan_in_blocks(Builder *builder, Opcode monoid, Node *operand, int dimension, int64_t longest) {
+    int64_t size = operand->shape.sizes[dimension];
+    Node *identity = build_identity(builder, monoid, operand->shape.type);
+    int64_t blocks = ceiling_divide(size, longest);
+    Node *within = build_scan(builder, monoid, split_padded(builder, operand, identity, dimension, blocks),
+                              dimension + 1);
+    int64_t length = within->shape.sizes[dimension + 1];
+    IntegerBuffer sizes = {0}, places = {0}, zeros = {operand->shape.rank, {0}}, low = zeros, high = zeros;
+    for (int at = 0; at < operand->shape.rank; at++) {
+        append(&sizes, at == dimension ? blocks : operand->shape.sizes[at]);
+        append(&places, at + (at > dimension));
+    }
+    Node *totals = build_reshape(
+        builder, build_slice_along(builder, within, dimension + 1, length - 1, length), integers_of(&sizes));
+    low.values[dimension] = 1;
+    high.values[dimension] = -1;
+    Node *shifted =
+        build_pad(builder, totals, identity, integers_of(&low), integers_of(&high), integers_of(&zeros));
+    Node *before = build_broadcast(builder, build_scan(builder, monoid, shifted, dimension),
+                                   shape_sizes(within->shape), integers_of(&places));
+    sizes.values[dimension] = blocks * length;
+    Node *whole = build_reshape(builder, build_binary(builder, monoid, before, within), integers_of(&sizes));
+    return build_slice_along(builder, whole, dimension, 0, size);
+}
+
+static Node *build_scan(Builder *builder, Opcode monoid, Node *operand, int dimension) {
+    bool drifts = monoid == OP_ADD && type_is_float(operand->shape.type);
+    int64_t longest = (int64_t)LONGEST_SCAN * (shape_stride(operand->shape, dimension) == 1 ? SCAN_LANES : 1);
+    if (drifts && operand->shape.sizes[dimension] > longest)
+        return scan_in_blocks(builder, monoid, operand, dimension, longest);
+    if (operand->shape.sizes[dimension] == 1)
+        return operand;
+    const Graph *combiner = build_monoid(builder, monoid, operand->shape.type);
+    return build_node(builder, &(Node){.opcode = OP_SCAN,
+                                       .shape = operand->shape,
+                                       .operand_count = 1,
+                                       .operands = &operand,
+                                       .graph_count = 1,
+                                       .graphs = &combiner,
+                                       .attributes = (Integers[]){INTEGERS(dimension), INTEGERS(false)}});
+}
+
+static Node *reshape_reduction(Builder *builder, const Node *node) {
+    Opcode monoid;
+    if ((node->opcode != OP_REDUCE && node->opcode != OP_SCAN) || !graph_monoid(node->graphs[0], &monoid))
+        return NULL;
+    // Narrow floats are summed in f32 and rounded once.
+    ElementType type = node->shape.type, wide = type_is_float(type) ? type_for_arithmetic(type) : type;
+    Node *operand = build_convert(builder, node->operands[0], wide), *result;
+    if (node->opcode == OP_REDUCE) {
+        Node *initial = build_convert(builder, node->operands[1], wide);
+        result = split_reduce(builder, monoid, operand, initial, node->attributes[DIMENSIONS]);
+    } else {
+        int dimension = (int)attribute_value(node, SCAN_DIMENSION);
+        Integers reversed =
+            attribute_value(node, SCAN_IS_REVERSED) ? node->attributes[SCAN_DIMENSION] : (Integers){0};
+        result = build_reverse(
+            builder, build_scan(builder, monoid, build_reverse(builder, operand, reversed), dimension),
+            reversed);
+    }
+    return build_convert(builder, result, type);
+}
+
+bool shape_reductions(Module *module, const PassOptions *options, Error *error) {
+    (void)options;
+    Rewrite rewrite = {.rule = reshape_reduction, .skip_scalar_graphs = true};
+    module->entry = rewrite_graph(module, module->entry, rewrite, error);
+    return module->entry != NULL;
+}
