@@ -25,7 +25,7 @@ struct RunContext {
     // Shares a kernel's tiles among the threads, and returns when all are done.
     void (*launch)(RunContext *context, KernelFunction kernel, const int32_t *slots, int64_t tiles);
     // OP_ARGSORT. The first array is the result, s32[rows, keep]; the operands, [rows, length], follow.
-    // With `less` NULL there is one, of unsigned keys `key_bytes` wide.
+    // With `less` NULL there is one, of unsigned keys `key_bytes` wide. `less` is given these same slots.
     void (*argsort)(RunContext *context, const int32_t *slots, int64_t rows, int64_t length, int64_t keep,
                     int64_t key_bytes, LessFunction less);
     // memcpy, on several threads if that pays.
@@ -53,6 +53,7 @@ typedef struct {
 typedef struct {
     int threads; // At most this many, the caller's included. 0 means as many as the process may use.
     // Gives each slot its own allocation, ending at a guard page, and poisons all but the inputs.
+    // A slot is then aligned only as far as its size is, and no two slots share memory.
     bool guarded;
 } RunOptions;
 
