@@ -81,12 +81,21 @@ void evaluate_concatenate(const Step *step) {
     }
 }
 
-// False if the index is not exact.
-static bool load_index(const Array *indices, int64_t offset, int64_t *index) {
+typedef enum { START_INSIDE, START_CLAMPED, START_UNDETERMINED } StartKind; // From best to worst.
+
+static int64_t clamp_index(ElementType type, uint64_t bits, int64_t low, int64_t high) {
+    return type == TYPE_U64 && bits > INT64_MAX ? high
+                                                : larger(smaller(bits_to_integer(type, bits), high), low);
+}
+
+// Clamps a start to [0, last].
+static StartKind load_start(const Array *indices, int64_t offset, int64_t last, int64_t *start) {
     Range range = array_load(indices, offset);
-    bool is_huge = indices->type == TYPE_U64 && range.low.bits > INT64_MAX;
-    *index = is_huge ? INT64_MAX : bits_to_integer(indices->type, range.low.bits);
-    return range_is_exact(range);
+    int64_t low = clamp_index(indices->type, range.low.bits, -1, last + 1);
+    *start = larger(smaller(low, last), 0);
+    if (range_is_undetermined(range) || low != clamp_index(indices->type, range.high.bits, -1, last + 1))
+        return START_UNDETERMINED;
+    return low >= 0 && low <= last ? START_INSIDE : START_CLAMPED;
 }
 
 void evaluate_dynamic_slice(const Step *step) {
@@ -95,12 +104,12 @@ void evaluate_dynamic_slice(const Step *step) {
     Walk box = walk_all(node->operands[0]->shape);
     Walk piece = walk_all(updates ? node->operands[1]->shape : node->shape);
     for (int at = 0; at < box.rank; at++) {
-        int64_t start;
-        if (!load_index(&step->operands[1 + updates + at], 0, &start)) {
+        int64_t start, last = box.sizes[at] - piece.sizes[at];
+        if (load_start(&step->operands[1 + updates + at], 0, last, &start) == START_UNDETERMINED) {
             leave_undetermined(node, step->results);
             return;
         }
-        walk_narrow(&box, at, smaller(larger(start, 0), box.sizes[at] - piece.sizes[at]), piece.sizes[at], 1);
+        walk_narrow(&box, at, start, piece.sizes[at], 1);
     }
     copy_walk(step->results, updates ? &box : &piece, &step->operands[updates], updates ? &piece : &box);
 }
@@ -139,22 +148,19 @@ static void slices_open(Slices *slices, const Step *step, int indices_number, Sh
     }
 }
 
-typedef enum { START_INSIDE, START_CLAMPED, START_UNDETERMINED } StartKind;
-
 // Moves `window` and `piece` to the next slice.
 static StartKind next_slice(Slices *slices) {
     const Integers *attributes = slices->attributes;
-    bool is_exact = true, is_inside = true;
+    StartKind kind = START_INSIDE;
     slices->window.offset = 0;
     slices->piece.offset = slices->pieces.offset;
     for (int at = 0; at < attributes[SLICES_START_MAP].count; at++) {
         int64_t dimension = attributes[SLICES_START_MAP].values[at], start;
-        is_exact &=
-            load_index(slices->indices, slices->starts.offset + at * slices->component_stride, &start);
-        int64_t clamped =
-            larger(smaller(start, slices->operand.sizes[dimension] - slices->extents[dimension]), 0);
-        is_inside &= clamped == start;
-        slices->window.offset += clamped * slices->operand.strides[dimension];
+        int64_t last = slices->operand.sizes[dimension] - slices->extents[dimension];
+        StartKind component =
+            load_start(slices->indices, slices->starts.offset + at * slices->component_stride, last, &start);
+        kind = component > kind ? component : kind;
+        slices->window.offset += start * slices->operand.strides[dimension];
     }
     for (int at = 0; at < attributes[SLICES_OPERAND_BATCH].count; at++) {
         int64_t dimension = attributes[SLICES_INDICES_BATCH].values[at];
@@ -164,7 +170,7 @@ static StartKind next_slice(Slices *slices) {
     }
     walk_step(&slices->starts);
     walk_step(&slices->pieces);
-    return !is_exact ? START_UNDETERMINED : is_inside ? START_INSIDE : START_CLAMPED;
+    return kind;
 }
 
 static void step_in_slice(Slices *slices) {
