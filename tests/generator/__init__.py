@@ -1,0 +1,19 @@
+"""Seeded random HLO programs whose results are defined.
+
+A program grows by rules, each of which takes a value and adds a few instructions that use it. Importing a
+module registers its rules.
+"""
+
+from . import contractions, control, elementwise, indexing, movement, reductions, sorting
+from .computation import generate
+
+__all__ = [
+    "contractions",
+    "control",
+    "elementwise",
+    "generate",
+    "indexing",
+    "movement",
+    "reductions",
+    "sorting",
+]
