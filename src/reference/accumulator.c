@@ -116,8 +116,8 @@ static Range product_value(const Accumulator *accumulator) {
     double low = decode_float(TYPE_F64, product->value.low.bits);
     double high = decode_float(TYPE_F64, product->value.high.bits);
     double lost = may_underflow ? count * least_float(type) * product->grown * growth : 0;
-    return range_with_both_zeros(type, range_between(type, low * (low < 0 ? growth : shrinkage) - lost,
-                                                     high * (high < 0 ? shrinkage : growth) + lost));
+    return range_between(type, low * (low < 0 ? growth : shrinkage) - lost,
+                         high * (high < 0 ? shrinkage : growth) + lost);
 }
 
 void accumulator_add(Accumulator *accumulator, ElementType type, Range term) {
@@ -146,9 +146,5 @@ Range accumulator_value(const Accumulator *accumulator) {
     if (is_float_sum(accumulator))
         return type_is_complex(type) ? range_of_parts(sum_value(accumulator, 0), sum_value(accumulator, 1))
                                      : sum_value(accumulator, 0);
-    if (is_bounded_product(accumulator))
-        return product_value(accumulator);
-    return type_is_float(type) && accumulator->rounding != ROUNDING_PLAIN
-               ? range_with_both_zeros(type, accumulator->value)
-               : accumulator->value;
+    return is_bounded_product(accumulator) ? product_value(accumulator) : accumulator->value;
 }

@@ -221,23 +221,23 @@ Element element_convert(Element element, ElementType from, ElementType to) {
 }
 
 // Subnormals of the smaller format become zero, unless its exponent is as wide as the type's own.
-static uint64_t reduce_precision(const Operation *operation, uint64_t bits) {
-    const TypeInfo *info = &type_info[operation->type];
-    int64_t exponent_bits = operation->attributes[PRECISION_EXPONENT_BITS].values[0];
-    int64_t dropped = info->mantissa_bits - operation->attributes[PRECISION_MANTISSA_BITS].values[0];
-    double value = decode_float(operation->type, bits);
+static uint64_t reduce_precision(ElementType type, const Integers *attributes, uint64_t bits) {
+    const TypeInfo *info = &type_info[type];
+    int64_t exponent_bits = attributes[PRECISION_EXPONENT_BITS].values[0];
+    int64_t dropped = info->mantissa_bits - attributes[PRECISION_MANTISSA_BITS].values[0];
+    double value = decode_float(type, bits);
     if (isnan(value))
         return bits;
     if (dropped > 0) {
         uint64_t step = (uint64_t)1 << dropped;
         bits = (bits + step / 2 - 1 + (bits >> dropped & 1)) & -step;
-        value = decode_float(operation->type, bits);
+        value = decode_float(type, bits);
     }
     if (exponent_bits >= info->exponent_bits)
         return bits;
     int bias = (1 << (exponent_bits - 1)) - 1;
     double size = fabs(value) >= ldexp(2, bias) ? INFINITY : fabs(value) < ldexp(2, -bias) ? 0 : value;
-    return encode_float(operation->type, copysign(size, value));
+    return encode_float(type, copysign(size, value));
 }
 
 static bool compare_elements(const Operation *operation, Element left, Element right) {
@@ -295,8 +295,11 @@ Element element_apply(const Operation *operation, const Element *operands) {
         store_element(type, &memory, 0, x);
         return load_element(operation->type, &memory, 0);
     }
-    case OP_REDUCE_PRECISION:
-        return (Element){.bits = reduce_precision(operation, x.bits)};
+    case OP_REDUCE_PRECISION: { // As in XLA, the smallest floats are widened first.
+        ElementType wide = type_info[type].bits > 8 ? type : type == TYPE_F8E8M0FNU ? TYPE_F32 : TYPE_F16;
+        x.bits = reduce_precision(wide, operation->attributes, element_convert(x, type, wide).bits);
+        return element_convert(x, wide, type);
+    }
     case OP_COMPARE:
         return (Element){.bits = compare_elements(operation, x, operands[1])};
     case OP_SELECT:
@@ -308,6 +311,22 @@ Element element_apply(const Operation *operation, const Element *operands) {
         return (Element){.bits = multiply_add(type, operands)};
     default:
         return apply_arithmetic(operation->opcode, type, x,
-                                operands[op_info[operation->opcode].operand_count - 1]);
+                                op_info[operation->opcode].operand_count > 1 ? operands[1] : x);
+    }
+}
+
+// Inlining everything lets the compiler keep elements in registers, which is several times faster.
+__attribute__((flatten)) void elements_apply(const Operation *operation, const void *const *operands,
+                                             void *result, int64_t count) {
+    const Operation local = *operation;
+    int arity = op_info[local.opcode].operand_count;
+    ElementType type = local.operand_type, first_type = local.opcode == OP_SELECT ? TYPE_PRED : type;
+    for (int64_t at = 0; at < count; at++) {
+        Element elements[MAX_ELEMENTWISE_OPERANDS] = {load_element(first_type, operands[0], at)};
+        if (arity > 1)
+            elements[1] = load_element(type, operands[1], at);
+        if (arity > 2)
+            elements[2] = load_element(type, operands[2], at);
+        store_element(local.type, result, at, element_apply(&local, elements));
     }
 }

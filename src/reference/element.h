@@ -26,6 +26,8 @@ static inline Operation operation_on(Opcode opcode, ElementType type) {
 
 // Exactly rounded, but for math functions, which are the C library's in double and then rounded.
 Element element_apply(const Operation *operation, const Element *operands);
+// The same on each element of whole arrays.
+void elements_apply(const Operation *operation, const void *const *operands, void *result, int64_t count);
 Element element_convert(Element element, ElementType from, ElementType to);
 // Before rounding to the element type. An op with one operand ignores `y`.
 double real_function(Opcode opcode, double x, double y);

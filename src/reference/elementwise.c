@@ -13,6 +13,13 @@ static bool repeats_operand(const Node *node) {
 void evaluate_elementwise(const Step *step) {
     const Node *node = step->node;
     Operation operation = operation_of(node);
+    if (step->rounding == ROUNDING_PLAIN) {
+        const void *arrays[MAX_ELEMENTWISE_OPERANDS];
+        for (int at = 0; at < node->operand_count; at++)
+            arrays[at] = step->operands[at].low;
+        elements_apply(&operation, arrays, step->results->low, shape_elements(node->shape));
+        return;
+    }
     Range operands[MAX_ELEMENTWISE_OPERANDS];
     for (int64_t index = 0, count = shape_elements(node->shape); index < count; index++) {
         for (int at = 0; at < node->operand_count; at++)

@@ -12,6 +12,7 @@ enum { WINDOW_NARROW_ROUNDINGS = 8 };
 
 typedef struct {
     int count;
+    bool is_bounding;
     Accumulator *accumulators; // NULL if the reducer must be called.
     ScalarCall call;           // Then its results are the running values.
 } Fold;
@@ -27,7 +28,7 @@ static bool is_monoid_result(const Graph *reducer, int result) {
 static bool fold_open(Fold *fold, const Step *step, int graph) {
     const Graph *reducer = step->node->graphs[graph];
     Rounding rounding = step->evaluator->is_bounding ? ROUNDING_REORDERED : ROUNDING_PLAIN;
-    *fold = (Fold){.count = reducer->result_count};
+    *fold = (Fold){.count = reducer->result_count, .is_bounding = step->evaluator->is_bounding};
     for (int at = 0; at < fold->count; at++) {
         if (is_monoid_result(reducer, at))
             continue;
@@ -71,9 +72,13 @@ static void fold_start(Fold *fold, const Array *terms, int64_t offset) {
 }
 
 static void fold_store(const Fold *fold, const Array *results, int64_t offset) {
-    for (int at = 0; at < fold->count; at++)
-        array_store(&results[at], offset,
-                    fold->accumulators ? accumulator_value(&fold->accumulators[at]) : fold->call.results[at]);
+    for (int at = 0; at < fold->count; at++) {
+        Range value =
+            fold->accumulators ? accumulator_value(&fold->accumulators[at]) : fold->call.results[at];
+        if (fold->is_bounding && type_is_float(results[at].type))
+            value = range_with_both_zeros(results[at].type, value);
+        array_store(&results[at], offset, value);
+    }
 }
 
 void evaluate_reduce(const Step *step) {

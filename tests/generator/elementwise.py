@@ -136,9 +136,7 @@ def bitcast_convert(c, x):
 @rule(0.5)
 def reduce_precision(c, x):
     exponent, mantissa = c.random.choice([(8, 7), (5, 10), (4, 3), (5, 2), (2, 1), (8, 23), (11, 30), (3, 0)])
-    return x.type in WIDE_FLOATS and c.apply(
-        "reduce-precision", x, exponent_bits=exponent, mantissa_bits=mantissa
-    )
+    return x.type in FLOATS and c.apply("reduce-precision", x, exponent_bits=exponent, mantissa_bits=mantissa)
 
 
 @rule(0.8)

@@ -169,10 +169,7 @@ def argmax(c, x):
     value, index = reduce_with(
         c, arrays, initials, [axis], argmax_reducer(c, [x.type, index_type], direction)
     )
-    if c.chance(0.5):
-        return index
-    # Which zero wins a tie depends on the order.
-    return [c.apply("add", value, 0) if x.type in WIDE_FLOATS else value, index]
+    return index if c.chance(0.5) else [value, index]
 
 
 @rule(1.2)
