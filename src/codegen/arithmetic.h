@@ -17,5 +17,7 @@ Value emit_compare(Emitter *emitter, Direction direction, Value left, Value righ
 Value emit_select(Emitter *emitter, Value condition, Value if_true, Value if_false);
 Value emit_convert(Emitter *emitter, Value value, ElementType type);
 Value emit_splat(Emitter *emitter, Value value, int lanes); // A vector comes back as it is.
+// The bf16 that this f32 holds exactly.
+Value emit_widened_bf16(Emitter *emitter, Value wide);
 // One step of a reduction by a monoid. Its maximum and minimum need not order the zeros, which is cheaper.
 Value emit_combine(Emitter *emitter, const Graph *monoid, Value total, Value term);

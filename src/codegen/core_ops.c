@@ -327,3 +327,12 @@ Value emit_select(Emitter *emitter, Value condition, Value if_true, Value if_fal
 Value emit_convert(Emitter *emitter, Value value, ElementType type) {
     return value.type == type ? value : emit_core_op(emitter, OP_CONVERT, DIRECTION_EQ, type, &value);
 }
+
+Value emit_widened_bf16(Emitter *emitter, Value wide) {
+    Value bits = emit_core_op(emitter, OP_BITCAST_CONVERT, DIRECTION_EQ, TYPE_U32, &wide);
+    Value high = emit_binary(emitter, OP_SHIFT_RIGHT_LOGICAL, bits, constant_bits(emitter, TYPE_U32, 1, 16));
+    Value narrow = emit_convert(emitter, high, TYPE_U16);
+    narrow.type = TYPE_BF16;
+    narrow.widened = wide.llvm;
+    return narrow;
+}

@@ -12,15 +12,14 @@
 #include <string.h>
 
 static struct {
-    char *triple, *processor, *features;
+    char *triple;
 } host;
 
 static void initialize(void) {
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
     host.triple = LLVMGetDefaultTargetTriple();
-    host.processor = LLVMGetHostCPUName();
-    host.features = LLVMGetHostCPUFeatures();
+
     const char *options[32] = {"fusee"};
     int count = 1;
     char *extra = getenv("FUSEE_LLVM");
@@ -57,10 +56,9 @@ LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
         fail_with_message(error, message);
         return NULL;
     }
-    return LLVMCreateTargetMachine(
-        architecture, host.triple, target->processor ? target->processor : host.processor,
-        target->features ? target->features : host.features,
-        getenv("FUSEE_O") ? atoi(getenv("FUSEE_O")) : LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    return LLVMCreateTargetMachine(architecture, host.triple, target->processor, target->features,
+                                   getenv("FUSEE_O") ? atoi(getenv("FUSEE_O")) : LLVMCodeGenLevelLess,
+                                   LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
 Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machine, Error *error) {
@@ -108,8 +106,9 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
 // All that LLVM may call for an instruction that the processor lacks.
 #define FOR_EACH_LIBRARY_FUNCTION(X)                                                                         \
     X(memcpy)                                                                                                \
-    X(memmove) X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint)         \
-        X(rintf) X(trunc) X(truncf) X(__extendhfsf2) X(__truncsfhf2)
+    X(memmove)                                                                                               \
+    X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc)  \
+        X(truncf) X(__extendhfsf2) X(__truncsfhf2)
 
 static bool define_library_functions(Loader *loader, Error *error) {
 #define AS_SYMBOL(name)                                                                                      \

@@ -72,7 +72,8 @@ Place tile_place(Tile *tile, const Node *maker, int result, const Point *point) 
         if (!is_result(local->value, maker, result))
             continue;
         place.array.base = array_base(tile, local, (int)(local - kernel->locals.items), local);
-        place.array.elements = local->bytes / type_bytes(shape.type);
+        place.array.type = local->type;
+        place.array.elements = local->bytes / type_bytes(local->type);
         place.offset = local_offset(tile, local, point);
         for (int at = 0; at < shape.rank; at++)
             place.may_leave |=

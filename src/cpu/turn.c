@@ -17,7 +17,8 @@ static Value load_stored(void *state, const Node *value, const Point *point) {
     Place place = tile_place(turn->tile, value_maker(value), result, point);
     if (!place.array.base.llvm) // Only a read whose conditions always fail was not planned for.
         return constant_bits(turn->emitter, value->shape.type, 1, 0);
-    return memory_load(&turn->memory, place.array, place.offset, place.may_leave);
+    Value loaded = memory_load(&turn->memory, place.array, place.offset, place.may_leave);
+    return loaded.type == value->shape.type ? loaded : emit_widened_bf16(turn->emitter, loaded);
 }
 
 static bool has_totals(const Stage *stage) {
@@ -54,10 +55,14 @@ static const Axis *across_axis(const Turn *turn) {
     return NULL;
 }
 
-// Copies of an ordered axis share their totals, but a reduction gives each vector its own, to overlap them.
+// A reduction that may regroup keeps several totals for each result, so that they overlap in time.
 static int totals_per_result(const Turn *turn) {
-    const Axis *across = across_axis(turn);
-    return across && turn->nest->members.items[0]->stage->kind != STAGE_SCAN ? across->copies : 1;
+    int count = 1;
+    FOR_EACH (axis, turn->nest->axes)
+        if (axis->is_ordered)
+            count = (int)larger(count, totals_of_copies(axis->copies, axis->lanes));
+    const Stage *first = turn->nest->members.items[0]->stage; // Only monoids share a nest.
+    return first->kind == STAGE_MAP || (first->kind == STAGE_REDUCE && first->is_monoid) ? count : 1;
 }
 
 static int copies_in_span(const Turn *turn, int axis) {
@@ -76,7 +81,7 @@ static Copy find_copy(Turn *turn, int number, int axis_count) {
     IndexPool *pool = &turn->emitter->pool;
     int64_t run_stride = turn->nest->tile_stride * turn->tile->kernel->tiling.run;
     Copy copy = {.position = index_affine(pool, turn->tile->run, run_stride, 0), .count = 1};
-    int sets = totals_per_result(turn);
+    int sets = totals_per_result(turn), ordered_copy = 0;
     for (int at = axis_count - 1, scale = sets; at >= 0; at--) {
         const Axis *axis = &turn->nest->axes.items[at];
         int copies = copies_in_span(turn, at), own = number % copies;
@@ -91,10 +96,11 @@ static Copy find_copy(Turn *turn, int number, int axis_count) {
         if (!axis->is_ordered) {
             copy.totals += own * scale;
             scale *= copies;
-        } else if (axis->lanes > 1) {
-            copy.totals += own % sets;
+        } else {
+            ordered_copy += own;
         }
     }
+    copy.totals += ordered_copy % sets;
     return copy;
 }
 
@@ -106,7 +112,8 @@ static void store_result(Turn *turn, const Stage *stage, int result, const Point
                          int count) {
     Place place = tile_place(turn->tile, stage->node, result, point);
     if (place.array.base.llvm)
-        memory_store(&turn->memory, place.array, place.offset, value, count);
+        memory_store(&turn->memory, place.array, place.offset,
+                     emit_convert(turn->emitter, value, place.array.type), count);
 }
 
 static Value shuffled(Emitter *emitter, Value first, LLVMValueRef second, int lanes, const int64_t *picks) {
@@ -286,7 +293,7 @@ void add_totals_back(Turn *turn, const Value *aside) {
 }
 
 // Folds the vectors that share a result, and then their lanes, pairwise.
-static Value fold_across(Turn *turn, const Graph *monoid, Value *totals) {
+static Value fold_totals(Turn *turn, const Graph *monoid, Value *totals) {
     Emitter *emitter = turn->emitter;
     for (int count = totals_per_result(turn); count > 1; count = (count + 1) / 2)
         for (ptrdiff_t at = 0, half = (count + 1) / 2; at + half < count; at++)
@@ -296,7 +303,7 @@ static Value fold_across(Turn *turn, const Graph *monoid, Value *totals) {
     int64_t numbers[64];
     for (int lane = 0; lane < total.lanes; lane++)
         numbers[lane] = lane;
-    for (int half = total.lanes / 2; half; half /= 2) {
+    for (int half = total.lanes / 2; half && across_axis(turn); half /= 2) {
         Value low = shuffled(emitter, total, NULL, half, numbers);
         total = emit_combine(emitter, monoid, low, shuffled(emitter, total, NULL, half, numbers + half));
     }
@@ -306,7 +313,7 @@ static Value fold_across(Turn *turn, const Graph *monoid, Value *totals) {
 static Value finish_monoid(Turn *turn, const Stage *stage, const Point *destination, Value *totals) {
     Emitter *emitter = turn->emitter;
     const Graph *monoid = stage->node->graphs[0];
-    Value total = across_axis(turn) ? fold_across(turn, monoid, totals) : totals[0];
+    Value total = fold_totals(turn, monoid, totals);
     uint64_t bits;
     if (!turn->strip && has_neutral_start(stage, &bits))
         return total;

@@ -7,6 +7,9 @@
 
 enum { CYCLE_SEARCH_BUDGET = 200, RECENT_SIBLINGS = 4, MOST_ATTEMPTS = 8 };
 
+// Prices are rough, and at a near tie one kernel is quicker to compile and to launch than two.
+static const double TOLERANCE = 1.03;
+
 typedef LIST(const Node *) Nodes;
 
 typedef struct {
@@ -81,7 +84,7 @@ static void try_merge(Grouper *grouper, Group *group, Group *other) {
     size_t after_members = grouper->arena->used;
     Kernel kernel;
     bool pays = share_kernel(grouper->scheduler, count, members, false, &kernel) &&
-                kernel.cycles < group->cycles + other->cycles;
+                kernel.cycles < TOLERANCE * (group->cycles + other->cycles);
     arena_rewind(grouper->arena, pays ? after_members : mark);
     if (!pays)
         return;

@@ -51,7 +51,8 @@ typedef struct {
 
 typedef struct {
     const Node *value;
-    int64_t stride; // Of the tile axis, in the value. The buffer has `block` positions along that axis.
+    ElementType type; // f32 for a computed bf16, which saves narrowing and widening it.
+    int64_t stride;   // Of the tile axis, in the value. The buffer has `block` positions along that axis.
     int64_t offset, bytes;
     int first_nest, last_nest;
 } Local;

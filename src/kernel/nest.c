@@ -6,7 +6,7 @@
 enum {
     HOT_CYCLES = 2000,      // Below this, short code matters more than the last cycle.
     CUT_CODE_BUDGET = 1200, // Instructions that cutting may grow a nest to.
-    UNROLL_CODE_BUDGET = 64,
+    UNROLL_CODE_BUDGET = 24,
     STREAMED_ROWS = 16, // How many rows the hardware prefetcher follows at once.
     MOST_STRIPS = 1024, // Their sums are added in order, so more would drift.
 };
@@ -188,6 +188,15 @@ static bool is_shared_out(const Axis *axis, const Kernel *kernel) {
     return axis->is_tiled && kernel->tiling.block < kernel->tiling.run;
 }
 
+// Whether some condition picks between two arrays. Against a pad's constant, a uniform one costs little.
+static bool has_alternatives(const Nest *nest) {
+    FOR_EACH (member, nest->members)
+        FOR_EACH (node, (*member)->stage->computed)
+            if ((*node)->opcode == OP_CONCATENATE || (*node)->opcode == OP_DYNAMIC_UPDATE_SLICE)
+                return true;
+    return false;
+}
+
 static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
     // A concatenate at the root has only one operand's code in each piece, so its cuts add none.
     const Stage *first = nest->members.items[0]->stage;
@@ -206,7 +215,8 @@ static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
         // Cuts shift the turns, and only a lone nest may let its turns straddle tiles.
         bool is_pinned = is_shared_out(axis, kernel) && axis_turn(axis) > 1 && kernel->nests.count > 1;
         bool is_one_turn = axis->lanes == 1 && axis->copies >= axis->extent;
-        bool pays = axis->extent >= 4 * axis_turn(axis) * (axis->lanes > 1 ? pieces : 1) &&
+        bool pays = (axis->lanes > 1 || has_alternatives(nest)) &&
+                    axis->extent >= 4 * axis_turn(axis) * (axis->lanes > 1 ? pieces : 1) &&
                     (int64_t)nest->size * pieces <= CUT_CODE_BUDGET;
         if (is_pinned || is_one_turn || !(is_root_axis || pays) || (axis->is_ordered && nest->strip))
             axis->cuts.count = 0;
@@ -254,16 +264,17 @@ static void choose_tails(Nest *nest, const Kernel *kernel) {
             continue;
         axis->overlaps = is_repeatable && !axis->is_ordered && !is_shared_out(axis, kernel) &&
                          (nest->cycles < HOT_CYCLES || repeated * 16 < axis->extent);
-        if (!axis->overlaps)
-            nest->size += nest->size / 2;
     }
 }
 
 static void choose_unrolling(Nest *nest, const Kernel *kernel) {
+    // Over a few elements, unrolling folds every index and lets the values stay in registers.
+    int budget =
+        shape_elements(nest->members.items[0]->stage->domain) <= 4 ? CUT_CODE_BUDGET : UNROLL_CODE_BUDGET;
     for (int at = nest->axes.count - 1; at >= 0; at--) {
         Axis *axis = &nest->axes.items[at];
         int64_t turns = ceiling_divide(axis->extent, axis_turn(axis));
-        if (turns > 4 || nest->size * turns > UNROLL_CODE_BUDGET || is_shared_out(axis, kernel) ||
+        if (turns > 4 || nest->size * turns > budget || is_shared_out(axis, kernel) ||
             (axis->is_ordered && nest->strip))
             return;
         axis->is_unrolled = true;
@@ -272,9 +283,6 @@ static void choose_unrolling(Nest *nest, const Kernel *kernel) {
 }
 
 void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel) {
-    nest->size = nest_effort(nest).size;
-    FOR_EACH (axis, nest->axes)
-        nest->size *= axis->copies;
     order_axes(nest);
     choose_strip(scheduler->target, nest, kernel);
     choose_cuts(scheduler->arena, nest, kernel);

@@ -7,13 +7,14 @@
 // long as it can be, for the caller to shorten to the kernel's run.
 bool find_axes(Arena *arena, Nest *nest, int64_t tile_extent);
 
-// A turn along the tiled axis and `granule` must have a common multiple of at most `largest_block`.
 typedef struct {
+    // A turn along the tiled axis and `granule` must have a common multiple of at most `largest_block`.
     int64_t granule, largest_block;
-} TileLimits;
+    double memory_cycles; // The nest cannot be faster than its data arrives.
+} NestLimits;
 
-// Chooses the cheapest lanes and copies, and sets nest->cycles.
-void choose_vectors(Scheduler *scheduler, Nest *nest, TileLimits limits);
+// Chooses the cheapest lanes and copies, and sets nest->cycles and nest->size.
+void choose_vectors(Scheduler *scheduler, Nest *nest, NestLimits limits);
 // Settles order, cuts, tails, strips and unrolling.
 void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel);
 
@@ -23,4 +24,9 @@ Effort nest_effort(const Nest *nest);
 
 static inline int64_t axis_turn(const Axis *axis) {
     return (int64_t)axis->lanes * axis->copies;
+}
+
+// How many totals the copies of an ordered axis keep apart, in a reduction that may regroup.
+static inline int totals_of_copies(int copies, int lanes) {
+    return lanes > 1 || copies < 4 ? copies : 4;
 }

@@ -177,6 +177,7 @@ typedef struct {
     const Index *position; // Row-major, in the domain.
     PairMap seen;
     UnknownStarts starts;
+    double work_by_bytes[9];
 } Walk;
 
 static Access describe_access(Walk *walk, const Node *source, Shape shape, const Point *point) {
@@ -200,12 +201,22 @@ static void add_index_use(Walk *walk, const Index *index, bool is_condition) {
 }
 
 // What does not vary is computed once, outside the loops.
-static void add_effort(Stage *stage, const Point *point, Effort effort, ElementType type) {
-    stage->effort.size += effort.size;
+static void add_effort(Walk *walk, const Point *point, Effort effort, int bytes) {
+    walk->stage->arithmetic_size += effort.size;
     if (point->dependencies) {
-        stage->effort.work += effort.work;
-        stage->widest_bytes = (int)larger(stage->widest_bytes, type_bytes(type));
+        walk->stage->effort.work += effort.work;
+        walk->work_by_bytes[bytes] += effort.work;
     }
+}
+
+static int choose_lane_bytes(const Walk *walk) {
+    double total = 0, wider = 0;
+    for (int bytes = 8; bytes; bytes /= 2)
+        total += walk->work_by_bytes[bytes];
+    int bytes = 8;
+    while (bytes > 1 && (wider += walk->work_by_bytes[bytes]) * 8 <= total)
+        bytes /= 2;
+    return bytes;
 }
 
 static void visit(void *state, const Node *node, const Point *point);
@@ -228,9 +239,8 @@ static void visit_computed(Walk *walk, const Node *node, const Point *point) {
     }
     bool is_arithmetic =
         node_is_elementwise(node) && node->opcode != OP_SELECT && node->opcode != OP_BITCAST_CONVERT;
-    add_effort(walk->stage, point, effort,
-               is_arithmetic ? type_for_arithmetic(node->operands[0]->shape.type) : TYPE_PRED);
-    add_effort(walk->stage, point, (Effort){0}, node->shape.type);
+    int bytes = is_arithmetic ? type_bytes(type_for_arithmetic(node->operands[0]->shape.type)) : 1;
+    add_effort(walk, point, effort, (int)larger(bytes, type_bytes(node->shape.type)));
     if (node->opcode == OP_IOTA)
         add_index_use(walk, point->coordinates[attribute_value(node, DIMENSIONS)], false);
     visit_reads(walk, reads);
@@ -247,7 +257,8 @@ static void visit(void *state, const Node *node, const Point *point) {
     }
     Access access = describe_access(walk, node, node->shape, point);
     PUSH(walk->pool->arena, &walk->stage->reads, access);
-    add_effort(walk->stage, point, (Effort){0, 2}, node->shape.type);
+    walk->stage->effort.size += 2;
+    walk->work_by_bytes[type_bytes(node->shape.type)] += point->dependencies != 0;
 }
 
 static void describe_combiner(Walk *walk, const Point *point) {
@@ -258,7 +269,8 @@ static void describe_combiner(Walk *walk, const Point *point) {
         stage->ordered |= (uint64_t)1 << ordered.values[at];
     if (node->graph_count) {
         stage->is_monoid = stage->kind != STAGE_UPDATE && graph_monoid(node->graphs[0], &stage->monoid);
-        add_effort(stage, point, scalar_graph_effort(walk->elements, node->graphs[0]), TYPE_PRED);
+        add_effort(walk, point, scalar_graph_effort(walk->elements, node->graphs[0]),
+                   type_bytes(type_for_arithmetic(stage->domain.type)));
     }
     PUSH(walk->pool->arena, &stage->computed, node);
     visit_reads(walk, stage_reads(walk->pool, node, point, unknown_starts(&walk->starts)));
@@ -282,8 +294,7 @@ static bool is_plain(const Stage *stage) {
 
 Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, const bool *stored) {
     Stage *stage = NEW(pool->arena, Stage);
-    *stage =
-        (Stage){.node = node, .kind = node_stage_kind(node), .domain = stage_domain(node), .widest_bytes = 1};
+    *stage = (Stage){.node = node, .kind = node_stage_kind(node), .domain = stage_domain(node)};
     stage->root = node;
     while ((stage->root->opcode == OP_COPY || stage->root->opcode == OP_RESHAPE) &&
            !stored[stage->root->operands[0]->id])
@@ -310,7 +321,9 @@ Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, con
         stage->write.exact =
             exact_digits(pool->arena, stage->domain, point_of(pool, stage->domain, free_coordinates));
     }
-    stage->effort.size += 2 * node_result_count(node);
+    stage->effort.size += stage->arithmetic_size + 2 * node_result_count(node);
+    walk.work_by_bytes[type_bytes(stage->domain.type)] += 1;
+    stage->lane_bytes = choose_lane_bytes(&walk);
     stage->is_plain = is_plain(stage);
     return stage;
 }

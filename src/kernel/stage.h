@@ -62,9 +62,10 @@ typedef struct {
     Opcode monoid;
     LIST(Access) reads;
     Access write;
-    Effort effort; // Of one point.
-    int widest_bytes;
-    bool is_plain; // Every access is contiguous or fixed along the last dimension, and none is reused.
+    Effort effort;       // Of one point.
+    int arithmetic_size; // Its size without the loads and stores.
+    int lane_bytes;      // The width at which it does its work. A few wider values take two vectors each.
+    bool is_plain;       // Every access is contiguous or fixed along the last dimension, and none is reused.
 } Stage;
 
 // A point of the stage's domain whose coordinates are unknowns. Dimension d has dependency bit d.

@@ -39,7 +39,7 @@ const Member *kernel_member(const Kernel *kernel, const Node *value) {
 }
 
 static double rough_cycles(const Target *target, const Stage *stage) {
-    double vectors = ceil((double)shape_elements(stage->domain) * stage->widest_bytes / target->vector_bytes);
+    double vectors = ceil((double)shape_elements(stage->domain) * stage->lane_bytes / target->vector_bytes);
     return vectors * (0.3 * stage->effort.work + stage->reads.count + 1) * (stage->is_plain ? 1 : 2);
 }
 
@@ -157,7 +157,9 @@ static int64_t choose_all_vectors(Scheduler *scheduler, Kernel *kernel, int64_t 
             double weight = nest_weight(scheduler->target, nest);
             if (round != (weight == heaviest ? 0 : weight * 16 > heaviest ? 1 : 2))
                 continue;
-            choose_vectors(scheduler, nest, (TileLimits){granule, round < 2 ? largest_block : snug_block});
+            choose_vectors(scheduler, nest,
+                           (NestLimits){granule, round < 2 ? largest_block : snug_block,
+                                        arrival_cycles(scheduler->target, kernel, nest)});
             int64_t turn = kernel->tiling.extent > 1 ? axis_turn(nest_tiled_axis(nest)) : 1;
             granule = smaller(granule / common_divisor(granule, turn) * turn, kernel->tiling.run);
         }

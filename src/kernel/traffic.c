@@ -17,7 +17,10 @@ void find_locals(Arena *arena, Kernel *kernel, bool every) {
             while (at < kernel->locals.count && kernel->locals.items[at].value != access->source)
                 at++;
             if (at == kernel->locals.count) {
-                Local local = {.value = access->source, .first_nest = maker->nest};
+                Local local = {
+                    .value = access->source, .type = access->source->shape.type, .first_nest = maker->nest};
+                if (local.type == TYPE_BF16 && maker->stage->lane_bytes >= 4)
+                    local.type = TYPE_F32;
                 local.stride =
                     access_map_forward(&maker->stage->write, maker->tile_stride, kernel->tiling.extent);
                 PUSH(arena, &kernel->locals, local);
@@ -31,7 +34,8 @@ void find_locals(Arena *arena, Kernel *kernel, bool every) {
 int64_t place_locals(Kernel *kernel, int64_t block) {
     int64_t span = 0;
     FOR_EACH (local, kernel->locals) {
-        local->bytes = shape_bytes(local->value->shape) / kernel->tiling.extent * block;
+        local->bytes =
+            shape_elements(local->value->shape) / kernel->tiling.extent * block * type_bytes(local->type);
         local->offset = 0;
         for (const Local *other = kernel->locals.items; other < local;) {
             bool clashes = other->first_nest <= local->last_nest && local->first_nest <= other->last_nest &&
@@ -118,6 +122,45 @@ static double access_cycles(const Target *target, const Kernel *kernel, const Me
             (repeats - 1) * cycles_per_byte_again(target, differs_by_run ? bytes / (double)runs : bytes));
 }
 
+double arrival_cycles(const Target *target, const Kernel *kernel, const Nest *nest) {
+    double cycles = 0;
+    FOR_EACH (member, nest->members) {
+        double bytes = (*member)->is_output ? written_bytes((*member)->stage) : 0;
+        cycles += 1.5 * bytes * cycles_per_byte_again(target, bytes);
+        FOR_EACH (access, (*member)->stage->reads) {
+            bytes = is_input(kernel, access) && !is_read_again(kernel, *member, access)
+                        ? touched_bytes(access, access->source->shape)
+                        : 0;
+            cycles += bytes * cycles_per_byte_again(target, bytes);
+        }
+    }
+    return cycles;
+}
+
+// A register tile goes down the same narrow panel of an operand again for each few rows. If the panel's rows
+// lie far apart they crowd into a few cache sets and pages, and every pass comes from far away.
+static double scattered_panel_cycles(const Target *target, const Nest *nest, const Stage *stage,
+                                     const Access *access) {
+    double passes = 1, terms = 1;
+    int64_t row_step = 0, width = 0;
+    FOR_EACH (axis, nest->axes) {
+        int64_t step = access_step(access, axis->stride, axis->extent);
+        if (axis->is_ordered) {
+            terms *= (double)axis->extent;
+            row_step = step;
+        } else if (axis->lanes > 1 && step == 1) {
+            width = (int64_t)axis->lanes * axis->copies;
+        } else if (!step) {
+            passes *= (double)ceiling_divide(axis->extent, axis->copies);
+        }
+    }
+    double bytes = type_bytes(access->source->shape.type);
+    if (stage->kind != STAGE_REDUCE || !width || row_step < 4 * width ||
+        terms * (double)row_step * bytes <= (double)target->level2_bytes / 2)
+        return 0;
+    return (passes - 1) * touched_bytes(access, access->source->shape) / 32;
+}
+
 double traffic_cycles(const Target *target, const Kernel *kernel) {
     double tile_bytes =
         bytes_per_position(kernel) * (double)kernel->tiling.block + (double)kernel->local_bytes;
@@ -139,7 +182,8 @@ double traffic_cycles(const Target *target, const Kernel *kernel) {
             else if (is_read_again(kernel, member, access))
                 cycles += kernel->nests.count > 1 ? bytes * again : 0;
             else
-                cycles += access_cycles(target, kernel, member, access, access->source->shape, bytes);
+                cycles += access_cycles(target, kernel, member, access, access->source->shape, bytes) +
+                          scattered_panel_cycles(target, &kernel->nests.items[member->nest], stage, access);
         }
     }
     return cycles;

@@ -11,3 +11,5 @@ int64_t place_locals(Kernel *kernel, int64_t block);
 double bytes_per_position(const Kernel *kernel);
 // Cycles that one core would spend on memory beyond the nearest cache.
 double traffic_cycles(const Target *target, const Kernel *kernel);
+// The part of that which one nest must wait for, however the kernel is tiled.
+double arrival_cycles(const Target *target, const Kernel *kernel, const Nest *nest);

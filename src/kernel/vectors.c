@@ -8,11 +8,16 @@
 #include "base/integer.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { MOST_LANES = 64, MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400 };
 
-// Compiling an instruction takes as long as a great many runs of it.
-static const double CYCLES_PER_INSTRUCTION_OF_CODE = 4;
+// What an instruction of code must save to be worth compiling: a share of the nest's time, up to a limit.
+static const double SHARE_FOR_INSTRUCTION = 1.0 / 800, MOST_CYCLES_FOR_INSTRUCTION = 1000;
+
+typedef struct {
+    double cycles, size;
+} Cost;
 
 typedef struct {
     const int64_t *steps; // For each axis.
@@ -30,14 +35,15 @@ typedef struct {
     const Nest *nest;
     const Axis *axes;
     int axis_count;
-    TileLimits limits;
+    NestLimits limits;
     LIST(Stream) streams;
     Effort effort;
-    int natural_lanes, accumulators;
+    int arithmetic_size, natural_lanes, accumulators;
     double fixed_positions; // Of the tile axis above its run.
     bool is_scan, is_update, may_regroup;
     Choice best;
-    double best_cycles, best_score;
+    Cost best_cost;
+    double best_score;
 } Search;
 
 static int copies_along(const Choice *choice, int axis) {
@@ -47,64 +53,69 @@ static int copies_along(const Choice *choice, int axis) {
                                           : 1;
 }
 
-static double vector_cycles(const Choice *choice, const Stream *stream) {
+static Cost vector_cost(const Choice *choice, const Stream *stream) {
     int64_t step = choice->lane_axis < 0 ? 0 : stream->steps[choice->lane_axis];
     double whole = stream->is_store ? 1 : 0.5;
     if (step == 0 || step == 1 || step == -1)
-        return whole + (step < 0 ? 0.5 : 0);
+        return (Cost){whole + (step < 0 ? 0.5 : 0), 1.5};
     int side = choice->side_axes[0];
     if (step != STEP_IRREGULAR && side >= 0 && stream->steps[side] == 1) {
         double square = (double)smaller(choice->side_copies[0], choice->lanes);
         double pieces = step == choice->side_copies[0] ? 1 : choice->lanes / square;
-        return whole * pieces + 0.6 * log2(square) + 0.3 * (pieces - 1);
+        return (Cost){whole * pieces + 0.6 * log2(square) + 0.3 * (pieces - 1), 2 * (pieces + log2(square))};
     }
     if (step > 0 && step <= 9 && !stream->is_store)
-        return 1 + 0.25 * (double)step;
-    return (stream->is_store ? 1.6 : 1.2) * choice->lanes;
+        return (Cost){1 + 0.25 * (double)step, 2 * (double)step};
+    return stream->is_store ? (Cost){1.6 * choice->lanes, 2 * choice->lanes} : (Cost){1.2 * choice->lanes, 6};
 }
 
-static double stream_cycles(const Search *search, const Choice *choice, const Stream *stream) {
-    double cycles = vector_cycles(choice, stream);
-    int axes[] = {choice->lane_axis, choice->side_axes[0], choice->side_axes[1]};
-    bool uses_whole_lines = search->axis_count == 0;
+static Cost stream_cost(const Search *search, const Choice *choice, const Stream *stream) {
+    Cost cost = vector_cost(choice, stream);
+    int axes[] = {choice->lane_axis, choice->side_axes[0], choice->side_axes[1]}, copies = 1;
     for (int at = 0; at < COUNT_OF(axes); at++)
         if (axes[at] >= 0 && stream->steps[axes[at]])
-            cycles *= copies_along(choice, axes[at]);
-    for (int at = 0; at < search->axis_count; at++) {
-        int64_t step = stream->steps[at];
-        bool is_inner = at == search->axis_count - 1 || at == axes[0] || at == axes[1];
-        uses_whole_lines |= is_inner && step != STEP_IRREGULAR && larger(step, -step) * stream->bytes < 64;
-    }
-    return uses_whole_lines || choice->lane_axis >= 0 ? cycles : cycles + 1;
+            copies *= copies_along(choice, axes[at]);
+    int64_t inner_step = search->axis_count ? stream->steps[search->axis_count - 1] : 0;
+    if (choice->lane_axis < 0 && (inner_step == STEP_IRREGULAR || llabs(inner_step) * stream->bytes >= 64))
+        cost.cycles += 1; // A new cache line for each element.
+    return (Cost){cost.cycles * copies, cost.size * copies};
 }
 
-static double estimate(const Search *search, const Choice *choice) {
+static Cost estimate(const Search *search, const Choice *choice) {
     double kept_turns = search->fixed_positions, ordered_turns = 1, copies = 1, results = 1, chain = 1;
-    double innermost_turns = 1;
+    double innermost_turns = 1, versions = 1;
     for (int at = 0; at < search->axis_count; at++) {
         const Axis *axis = &search->axes[at];
-        int own = copies_along(choice, at);
-        double steps = (double)ceiling_divide(axis->extent, at == choice->lane_axis ? choice->lanes : 1);
+        int own = copies_along(choice, at), lanes = at == choice->lane_axis ? choice->lanes : 1;
+        double steps = (double)ceiling_divide(axis->extent, lanes);
         double turns = 0.75 * steps / own + 0.25 * ceil(steps / own); // A short last turn is less efficient.
         *(axis->is_ordered ? &ordered_turns : &kept_turns) *= turns;
         copies *= own;
         results *= axis->is_ordered ? 1 : own;
-        chain *= axis->is_ordered && (at != choice->lane_axis || search->is_scan) ? own : 1;
+        if (axis->is_ordered)
+            chain *=
+                search->is_scan || !search->may_regroup ? own : (double)own / totals_of_copies(own, lanes);
         if (turns > 1 && (axis->is_ordered || ordered_turns == 1))
             innermost_turns = turns;
+        if (steps > own) // The short turn is code of its own.
+            versions *= 1 + (double)ceiling_divide(axis->extent % ((int64_t)own * lanes), lanes) / own;
     }
     bool is_across = choice->lane_axis >= 0 && search->axes[choice->lane_axis].is_ordered;
-    double memory = 0, finish = 0;
-    FOR_EACH (stream, search->streams)
-        *(stream->is_per_result ? &finish : &memory) += stream_cycles(search, choice, stream);
-    double work = search->effort.work + (is_across && search->is_scan ? 3 * log2(choice->lanes) : 0);
-    double arithmetic = 0.3 * work * copies;
+    double memory = 0, finish = 0, size = search->arithmetic_size * copies;
+    FOR_EACH (stream, search->streams) {
+        Cost cost = stream_cost(search, choice, stream);
+        *(stream->is_per_result ? &finish : &memory) += cost.cycles;
+        size += cost.size;
+    }
+    double rounds = is_across ? log2(choice->lanes) : 0;
+    double arithmetic = 0.3 * (search->effort.work + (search->is_scan ? 3 * rounds : 0)) * copies;
     double turn = fmax(arithmetic, memory) + 0.2 * fmin(arithmetic, memory) + 0.4 + 1.5 / innermost_turns;
     if (search->accumulators && ordered_turns > 8) // Each sum waits for the one before.
         turn = fmax(turn, 4 * chain);
     if (is_across && !search->is_scan)
-        finish += results * search->accumulators * (1.2 * log2(choice->lanes) + 0.4 * choice->lane_copies);
-    return kept_turns * (ordered_turns * turn + finish);
+        finish += results * search->accumulators * (rounds + 0.4 * choice->lane_copies);
+    size += results * search->accumulators * 2 * rounds;
+    return (Cost){kept_turns * (ordered_turns * turn + finish), size * versions};
 }
 
 static void consider(Search *search, Choice choice) {
@@ -119,11 +130,15 @@ static void consider(Search *search, Choice choice) {
     }
     if (copies > 1 && copies * search->effort.size > TURN_CODE_BUDGET)
         return;
-    double cycles = estimate(search, &choice);
-    double score = cycles + CYCLES_PER_INSTRUCTION_OF_CODE * (copies - 1) * search->effort.size;
+    Cost cost = estimate(search, &choice);
+    // Arithmetic mostly hides behind memory, and then more code buys little.
+    double memory = search->limits.memory_cycles;
+    double elapsed = fmax(cost.cycles, memory) + 0.3 * fmin(cost.cycles, memory);
+    double score =
+        elapsed + cost.size * fmin(fmax(elapsed * SHARE_FOR_INSTRUCTION, 1), MOST_CYCLES_FOR_INSTRUCTION);
     if (score < search->best_score) {
         search->best = choice;
-        search->best_cycles = cycles;
+        search->best_cost = cost;
         search->best_score = score;
     }
 }
@@ -169,6 +184,17 @@ static void consider_register_tiles(Search *search, Choice choice, int side) {
     }
 }
 
+// Where the results fill only a few vectors, taking several terms at once keeps the adders busy.
+static void consider_more_totals(Search *search, Choice choice, int side) {
+    choice.lane_copies = (int)ceiling_divide(search->axes[choice.lane_axis].extent, choice.lanes);
+    choice.side_axes[0] = side;
+    for (int copies = 2; copies <= 4 && copies <= search->axes[side].extent && choice.lane_copies <= 4;
+         copies *= 2) {
+        choice.side_copies[0] = copies;
+        consider(search, choice);
+    }
+}
+
 // Whether some access is strided along the lanes but contiguous along this axis.
 static bool is_transposed_along(const Search *search, int lane_axis, int axis) {
     FOR_EACH (stream, search->streams) {
@@ -194,6 +220,8 @@ static void consider_lane_axis(Search *search, int lane_axis) {
             continue;
         if (is_reused_along(search, side))
             consider_register_tiles(search, plain, side);
+        else if (search->axes[side].is_ordered && search->may_regroup && !search->axes[lane_axis].is_ordered)
+            consider_more_totals(search, plain, side);
         if (!is_transposed_along(search, lane_axis, side))
             continue;
         Choice choice = plain;
@@ -224,7 +252,8 @@ static void add_stage(Arena *arena, Search *search, const Stage *stage) {
         search->may_regroup &= stage->is_monoid;
     }
     search->natural_lanes =
-        (int)smaller(search->natural_lanes, search->target->vector_bytes / stage->widest_bytes);
+        (int)smaller(search->natural_lanes, search->target->vector_bytes / stage->lane_bytes);
+    search->arithmetic_size += stage->arithmetic_size;
     add_stream(arena, search, &stage->write, node_result_shape(stage->node, 0).type,
                (Stream){.is_store = true, .is_per_result = stage->kind == STAGE_REDUCE});
     FOR_EACH (access, stage->reads)
@@ -240,7 +269,7 @@ static bool may_take_lanes(const Search *search, int axis) {
     return search->may_regroup || !search->axes[axis].is_ordered;
 }
 
-void choose_vectors(Scheduler *scheduler, Nest *nest, TileLimits limits) {
+void choose_vectors(Scheduler *scheduler, Nest *nest, NestLimits limits) {
     size_t mark = scheduler->arena->used;
     Search search = {.target = scheduler->target,
                      .nest = nest,
@@ -268,6 +297,7 @@ void choose_vectors(Scheduler *scheduler, Nest *nest, TileLimits limits) {
         nest->axes.items[at].lanes = at == search.best.lane_axis ? search.best.lanes : 1;
         nest->axes.items[at].copies = copies_along(&search.best, at);
     }
-    nest->cycles = search.best_cycles;
+    nest->cycles = search.best_cost.cycles;
+    nest->size = (int)search.best_cost.size;
     arena_rewind(scheduler->arena, mark);
 }

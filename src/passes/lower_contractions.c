@@ -133,11 +133,25 @@ static void widen(Builder *builder, Side *side, ElementType type, bool is_packed
         pack(builder, &side->factor);
 }
 
+static Node *swap_sides(Builder *builder, Node *sum, int64_t rows, int64_t columns) {
+    Node *matrices =
+        build_reshape(builder, sum, INTEGERS(shape_elements(sum->shape) / (rows * columns), rows, columns));
+    return build_transpose(builder, matrices, INTEGERS(0, 2, 1));
+}
+
 static Node *lower_dot(Builder *builder, const Node *node) {
     const Integers *attributes = node->attributes;
     ElementType type = sum_type(node);
     Side left = open_side(node->operands[0], attributes[DOT_LEFT_BATCH], attributes[DOT_LEFT_CONTRACTING]);
     Side right = open_side(node->operands[1], attributes[DOT_RIGHT_BATCH], attributes[DOT_RIGHT_CONTRACTING]);
+    // The right side goes in the lanes. If it would have to be transposed, let that fall to the smaller side.
+    bool is_swapped = runs_along_sum(&right) && left.free_elements >= FEWEST_PACKED_REUSES &&
+                      right.free_elements > (runs_along_sum(&left) ? 2 : 1) * left.free_elements;
+    if (is_swapped) {
+        Side kept = left;
+        left = right;
+        right = kept;
+    }
     int64_t rows = left.free_elements, columns = right.free_elements;
     bool is_wide = columns >= FEWEST_LANE_ELEMENTS;
     bool packs_right = rows >= FEWEST_PACKED_REUSES && is_wide &&
@@ -166,6 +180,8 @@ static Node *lower_dot(Builder *builder, const Node *node) {
     widen(builder, &left, type, packs_left);
     widen(builder, &right, type, packs_right);
     Node *sum = build_sum(builder, &product, &left.factor, &right.factor);
+    if (is_swapped)
+        sum = swap_sides(builder, sum, rows, columns);
     return build_convert(builder, build_reshape(builder, sum, shape_sizes(node->shape)), node->shape.type);
 }
 

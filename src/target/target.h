@@ -9,7 +9,7 @@ typedef struct {
     int vector_bytes, vector_registers;
     int narrowest_masked_bytes;         // The smallest element that loads and stores can mask in hardware.
     int64_t level1_bytes, level2_bytes; // Data caches of one core.
-    // The processor and features to generate code for, in LLVM's spelling. NULL means the host's.
+    // The processor and features to generate code for, in LLVM's spelling.
     const char *processor, *features;
 } Target;
 
