@@ -20,8 +20,8 @@ static void initialize(void) {
     LLVMInitializeNativeAsmPrinter();
     host.triple = LLVMGetDefaultTargetTriple();
 
-    const char *options[32] = {"fusee"};
-    int count = 1;
+    const char *options[32] = {"fusee", "-disable-lsr"};
+    int count = 2;
     char *extra = getenv("FUSEE_LLVM");
     for (char *word = extra ? strtok(extra, " ") : NULL; word; word = strtok(NULL, " "))
         options[count++] = word;
@@ -107,8 +107,9 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
 #define FOR_EACH_LIBRARY_FUNCTION(X)                                                                         \
     X(memcpy)                                                                                                \
     X(memmove)                                                                                               \
-    X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc)  \
-        X(truncf) X(__extendhfsf2) X(__truncsfhf2)
+    X(memset)                                                                                                \
+    X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf)  \
+        X(__extendhfsf2) X(__truncsfhf2)
 
 static bool define_library_functions(Loader *loader, Error *error) {
 #define AS_SYMBOL(name)                                                                                      \

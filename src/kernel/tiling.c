@@ -17,10 +17,7 @@ enum {
     NEST_CODE_BUDGET = 500,
     MOST_CANDIDATES = 16,
     CALL_CYCLES = 40,
-    LAUNCH_CYCLES = 2500, // To wake the threads and wait for them.
-    SMALL_CYCLES = 6000,  // Less work than this is not worth a launch.
-    TILE_CYCLES = 4000,   // Enough to hide the taking of a tile.
-    NOMINAL_THREADS = 4,  // Fixed, as the schedule must not depend on the real number.
+    NOMINAL_THREADS = 4, // Fixed, as the schedule must not depend on the real number.
 };
 
 Scheduler scheduler_open(Module *module, const Target *target, Error *error) {
@@ -168,9 +165,10 @@ static int64_t choose_all_vectors(Scheduler *scheduler, Kernel *kernel, int64_t 
 
 static double elapsed_cycles(const Target *target, Kernel *kernel, double work) {
     double tiles = (double)tiling_tiles(kernel->tiling);
-    double total = work + traffic_cycles(target, kernel) + tiles * 10 * kernel->nests.count + CALL_CYCLES;
-    double shared = total / fmin(tiles, NOMINAL_THREADS * tiles / (tiles + 0.5)) + LAUNCH_CYCLES;
-    kernel->is_parallel = shared < total && total > SMALL_CYCLES;
+    double total = work + traffic_cycles(target, kernel) +
+                   tiles * kernel->nests.count * target->launch_cycles / 250 + CALL_CYCLES;
+    double shared = total / fmin(tiles, NOMINAL_THREADS * tiles / (tiles + 0.5)) + target->launch_cycles;
+    kernel->is_parallel = shared < total && total > 2.5 * target->launch_cycles;
     return kernel->is_parallel ? shared : total;
 }
 
@@ -181,7 +179,8 @@ static void choose_block(const Target *target, Kernel *kernel, int64_t granule, 
     FOR_EACH (nest, kernel->nests)
         work += nest->cycles;
     double per_position = fmax(work / (double)tiling->extent, bytes_per_position(kernel) / 12);
-    int64_t wanted = (int64_t)((kernel->locals.count ? TILE_CYCLES / 4.0 : TILE_CYCLES) / per_position);
+    // Enough work to hide the taking of a tile, but less where the locals should stay in the first cache.
+    int64_t wanted = (int64_t)((kernel->locals.count ? 0.4 : 1.6) * target->launch_cycles / per_position);
     int64_t best = 0;
     double best_cycles = INFINITY;
     for (int64_t block = larger(smaller(wanted, largest_block) / granule, 1) * granule;; block *= 2) {
@@ -303,7 +302,7 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
     if (count > 1 && (count > MOST_MEMBERS || size > KERNEL_CODE_BUDGET))
         return false;
     Candidates candidates = {.scheduler = scheduler, .count = count, .members = members, .best = kernel};
-    if (cycles < SMALL_CYCLES / 2.0) {
+    if (cycles < scheduler->target->launch_cycles) {
         *kernel = (Kernel){0};
         if (in_full) {
             *kernel = open_kernel(&candidates, 1);

@@ -6,30 +6,33 @@
 
 // Levels of the x86-64 ABI rather than exact processors: LLVM takes a millisecond to look a host up and to
 // parse its hundred features, and the few that these leave out gain us nothing.
-static const Target SSE2 = {16, 16, 16, 0, 0, "x86-64", ""};
-static const Target AVX2 = {32, 16, 4, 0, 0, "x86-64-v3", ""};
-static const Target AVX512 = {64, 32, 1, 0, 0, "x86-64-v4", ""};
-static const Target AVX512_WITH_BYTE_SHUFFLES = {64, 32, 1, 0, 0, "x86-64-v4", "+avx512vbmi,+avx512vbmi2"};
+static const Target SSE2 = {16, 16, 16, .processor = "x86-64", .features = ""};
+static const Target AVX2 = {32, 16, 4, .processor = "x86-64-v3", .features = ""};
+static const Target AVX512 = {64, 32, 1, .processor = "x86-64-v4", .features = ""};
+static const Target AVX512_WITH_BYTE_SHUFFLES = {64, 32, 1, .processor = "x86-64-v4",
+                                                 .features = "+avx512vbmi,+avx512vbmi2"};
 
 static int64_t cache_bytes(int name, int64_t usual) {
     long bytes = sysconf(name);
     return bytes > 0 ? bytes : usual;
 }
 
-static Target instruction_set(void) {
-    const char *limit = getenv("FUSEE_CPU");
-    if ((limit && strcmp(limit, "sse2") == 0) || !__builtin_cpu_supports("avx2") ||
-        !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+static Target instruction_set(const char *limit) {
+    if (strcmp(limit, "sse2") == 0 || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2"))
         return SSE2;
-    if ((limit && strcmp(limit, "avx2") == 0) || !__builtin_cpu_supports("avx512bw") ||
+    if (strcmp(limit, "avx2") == 0 || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512vl"))
         return AVX2;
     return __builtin_cpu_supports("avx512vbmi2") ? AVX512_WITH_BYTE_SHUFFLES : AVX512;
 }
 
 Target target_host(void) {
-    Target target = instruction_set();
-    target.level1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
-    target.level2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
+    const char *name = getenv("FUSEE_CPU");
+    Target target = instruction_set(name ? name : "");
+    bool is_miniature = name && strcmp(name, "miniature") == 0;
+    target.level1_bytes = is_miniature ? 512 : cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+    target.level2_bytes = is_miniature ? 8 << 10 : cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
+    target.launch_cycles = is_miniature ? 10 : 2500;
     return target;
 }

@@ -9,9 +9,12 @@ typedef struct {
     int vector_bytes, vector_registers;
     int narrowest_masked_bytes;         // The smallest element that loads and stores can mask in hardware.
     int64_t level1_bytes, level2_bytes; // Data caches of one core.
+    double launch_cycles;               // To hand work to the other threads and wait for them.
     // The processor and features to generate code for, in LLVM's spelling.
     const char *processor, *features;
 } Target;
 
-// The machine that this process runs on. FUSEE_CPU=avx2 or FUSEE_CPU=sse2 describes an older one.
+// The machine that this process runs on. For tests, FUSEE_CPU=avx2 or sse2 describes an older one, and
+// FUSEE_CPU=miniature one with tiny caches and cheap threads, on which small arrays are tiled like large
+// ones.
 Target target_host(void);
