@@ -11,9 +11,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from command import FUSEE, ROOT
 
-ROOT = Path(__file__).parent.parent
-FUSEE = Path(os.environ.get("FUSEE", ROOT / "build/fusee")).resolve()
 SOFTMAX = ROOT / "examples/softmax.hlo"
 every_target = pytest.mark.parametrize("target", ["reference", "cpu"])
 

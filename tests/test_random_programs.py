@@ -1,22 +1,20 @@
 """Random programs agree with the reference, and give the same bits on any number of threads.
 
-FUSEE_RANDOM_COUNT and FUSEE_RANDOM_SEED set how many programs there are and the first seed.
+FUSEE_RANDOM_COUNT and FUSEE_RANDOM_SEED set how many programs there are and the first seed. Each file is
+named for its seed in tests/random_programs.py.
 """
 
 import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from command import ROOT, check, output_of
 from generator import generate
 from generator.computation import Program
 from generator.shrink import shrink
 from random_programs import write_programs
 
-ROOT = Path(__file__).parent.parent
-FUSEE = Path(os.environ.get("FUSEE", ROOT / "build/fusee")).resolve()
 FIRST_SEED = int(os.environ.get("FUSEE_RANDOM_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUSEE_RANDOM_COUNT", 300)))
 BATCH = 50
@@ -27,32 +25,25 @@ def batches(seeds):
     return pytest.mark.parametrize("seeds", parts, ids=lambda part: f"{part[0]}-{part[-1]}")
 
 
-def fusee(*arguments, **environment):
-    command = [str(word) for word in (FUSEE, *arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1200, env=os.environ | environment)
-    assert done.returncode == 0, f"{done.stderr}Each file is named for its seed in tests/random_programs.py."
-    return done.stdout
-
-
-def check(seeds, folder, *options, **environment):
-    output = fusee("check", *options, *write_programs(seeds, folder), **environment)
-    assert output.splitlines()[-1] == f"{len(seeds)} passed, 0 failed"
-
-
 @batches(SEEDS)
 def test_cpu_agrees_with_the_reference(seeds, tmp_path):
-    check(seeds, tmp_path)
+    check(write_programs(seeds, tmp_path))
 
 
 @pytest.mark.parametrize("cpu", ["avx2", "sse2"])
 @batches(SEEDS[::5])
 def test_older_processors_agree(seeds, cpu, tmp_path):
-    check(seeds, tmp_path, FUSEE_CPU=cpu)
+    check(write_programs(seeds, tmp_path), FUSEE_CPU=cpu)
+
+
+@batches(SEEDS)
+def test_small_arrays_agree_when_tiled_like_large_ones(seeds, tmp_path):
+    check(write_programs(seeds, tmp_path), FUSEE_CPU="miniature")
 
 
 @batches(SEEDS[1::3])
 def test_the_reference_lies_within_its_own_bounds(seeds, tmp_path):
-    check(seeds, tmp_path, "--target", "reference")
+    check(write_programs(seeds, tmp_path), "--target", "reference")
 
 
 @batches(SEEDS)
@@ -62,7 +53,7 @@ def test_any_number_of_threads_gives_the_same_bits(seeds, tmp_path):
     ):
         outputs = {}
         for threads in (1, 2, 3, 8):
-            fusee("run", path, "--threads", threads, "--output", tmp_path / "results")
+            output_of("run", path, "--threads", threads, "--output", tmp_path / "results")
             outputs[threads] = {result.name: result.read_bytes() for result in tmp_path.glob("results/*")}
             for result in tmp_path.glob("results/*"):
                 result.unlink()
@@ -90,5 +81,5 @@ def test_shrinking_keeps_the_failure_and_a_valid_program(tmp_path):
     assert " reverse(" in smaller
     assert smaller.count("\n") < text.count("\n") // 2
     (tmp_path / "smaller.hlo").write_text(smaller)
-    fusee("check", "--target", "reference", tmp_path / "smaller.hlo")
+    output_of("check", "--target", "reference", tmp_path / "smaller.hlo")
     assert shrink(smaller, ["true"]) is None

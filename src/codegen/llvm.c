@@ -108,8 +108,10 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
     X(memcpy)                                                                                                \
     X(memmove)                                                                                               \
     X(memset)                                                                                                \
-    X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf)  \
-        X(__extendhfsf2) X(__truncsfhf2)
+    X(fmod)                                                                                                  \
+    X(fmodf)                                                                                                 \
+    X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2)  \
+        X(__truncsfhf2)
 
 static bool define_library_functions(Loader *loader, Error *error) {
 #define AS_SYMBOL(name)                                                                                      \

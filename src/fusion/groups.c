@@ -122,7 +122,7 @@ static void add_partner(Partners *partners, Group *group, int64_t bytes) {
     partners->items[at] = (Partner){group, bytes};
 }
 
-static Partners find_partners(Grouper *grouper, const Stage *stage) {
+static Partners find_partners(Grouper *grouper, const Stage *stage, bool with_siblings) {
     Partners partners = {0};
     int64_t most_bytes = 0;
     FOR_EACH (access, stage->reads)
@@ -131,7 +131,7 @@ static Partners find_partners(Grouper *grouper, const Stage *stage) {
             most_bytes = larger(most_bytes, shape_bytes(access->source->shape));
         }
     FOR_EACH (access, stage->reads) {
-        if (!access->source || shape_bytes(access->source->shape) * 8 < most_bytes)
+        if (!with_siblings || !access->source || shape_bytes(access->source->shape) * 8 < most_bytes)
             continue;
         int maker = value_maker(access->source)->id, *placed = &grouper->readers_placed[maker];
         const Nodes *readers = &grouper->readers[maker];
@@ -142,6 +142,12 @@ static Partners find_partners(Grouper *grouper, const Stage *stage) {
                         shape_bytes(access->source->shape) / 2);
     }
     return partners;
+}
+
+static void join_partners(Grouper *grouper, const Stage *stage, bool with_siblings) {
+    Partners partners = find_partners(grouper, stage, with_siblings);
+    for (int at = 0; at < partners.count; at++)
+        try_merge(grouper, group_of(grouper, stage->node), current(partners.items[at].group));
 }
 
 static void add_reader(Grouper *grouper, const Node *value, Group *reader) {
@@ -172,9 +178,12 @@ static void place_node(Grouper *grouper, const Node *node) {
     share_kernel(grouper->scheduler, 1, group->members.items, false, &alone);
     group->cycles = alone.cycles;
     arena_rewind(grouper->arena, mark);
-    Partners partners = find_partners(grouper, stage);
-    for (int at = 0; at < partners.count; at++)
-        try_merge(grouper, current(group), current(partners.items[at].group));
+    // A packed operand is of most use in its reader's kernel, so the reader has the first try.
+    if (node->opcode != OP_COPY)
+        join_partners(grouper, stage, true);
+    FOR_EACH (access, stage->reads)
+        if (access->source && access->source->opcode == OP_COPY)
+            join_partners(grouper, grouper->stages[access->source->id], false);
 }
 
 static void heap_push(Arena *arena, Groups *heap, Group *group) {
