@@ -185,7 +185,7 @@ static bool is_monotonic(const Operation *operation, const Range *operands) {
         return !signbit(low) || range_is_exact(operands[1]) || isnan(low);
     case OP_REMAINDER: {
         double divisor = decode_float(type, operands[1].low.bits);
-        return range_is_exact(operands[1]) && !(high - low > fabs(divisor) / 2) &&
+        return (range_is_exact(operands[1]) || isnan(divisor)) && !(high - low > fabs(divisor) / 2) &&
                !(fmod(low, divisor) > fmod(high, divisor));
     }
     default:
