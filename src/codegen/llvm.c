@@ -20,8 +20,31 @@ static void initialize(void) {
     LLVMInitializeNativeAsmPrinter();
     host.triple = LLVMGetDefaultTargetTriple();
 
-    const char *options[32] = {"fusee", "-disable-lsr"};
-    int count = 2;
+    // Passes that mend what a general compiler leaves, and find nothing to gain in our code.
+    const char *options[64] = {"fusee",
+                               "-disable-lsr",
+                               "-disable-cgp",
+                               "-disable-machine-cse",
+                               "-disable-machine-sink",
+                               "-disable-branch-fold",
+                               "-disable-tail-duplicate",
+                               "-disable-early-taildup",
+                               "-disable-copyprop",
+                               "-disable-early-ifcvt",
+                               "-x86-cmov-converter=false",
+                               "-disable-x86-domain-reassignment",
+                               "-disable-constant-hoisting",
+                               "-disable-partial-libcall-inlining",
+                               "-disable-mergeicmps",
+                               "-disable-post-ra",
+                               "-disable-postra-machine-licm",
+                               "-disable-postra-machine-sink",
+                               "-disable-ssc",
+                               "-x86-machine-combiner=false",
+                               "-enable-shrink-wrap=false",
+                               "-disable-x86-lea-opt",
+                               "-x86-disable-avoid-SFB"};
+    int count = 23;
     char *extra = getenv("FUSEE_LLVM");
     for (char *word = extra ? strtok(extra, " ") : NULL; word; word = strtok(NULL, " "))
         options[count++] = word;
@@ -110,7 +133,8 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
     X(memset)                                                                                                \
     X(fmod)                                                                                                  \
     X(fmodf)                                                                                                 \
-    X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2)  \
+    X(fma)                                                                                                   \
+    X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2)         \
         X(__truncsfhf2)
 
 static bool define_library_functions(Loader *loader, Error *error) {
@@ -131,9 +155,15 @@ static void drop_error(void *context, LLVMErrorRef outcome) {
 }
 
 Loader *loader_open(Error *error) {
-    initialize_once();
+    // It compiles nothing, and would take longest to describe the real processor.
+    LLVMTargetMachineRef machine = machine_open(&(Target){.processor = "", .features = ""}, error);
+    if (!machine)
+        return NULL;
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
+        builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(machine));
     Loader *loader;
-    if (!succeeded(LLVMOrcCreateLLJIT(&loader, NULL), error))
+    if (!succeeded(LLVMOrcCreateLLJIT(&loader, builder), error))
         return NULL;
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(loader), drop_error, NULL);
     if (define_library_functions(loader, error))

@@ -32,6 +32,7 @@ typedef struct {
     const Target *target;
     Functions functions;
     LIST(Batch) batches;
+    Loader *loader;
     LLVMTargetMachineRef *machines; // One for each thread.
     enum { OUTPUT_OBJECT, OUTPUT_ASSEMBLY, OUTPUT_LLVM } output;
 } Build;
@@ -77,6 +78,10 @@ static void compile_batch(const Build *build, Batch *batch, LLVMTargetMachineRef
 static void compile_batches(void *state, int64_t begin, int64_t end, int thread) {
     Build *build = state;
     for (Batch *batch = build->batches.items + begin; batch < build->batches.items + end; batch++) {
+        if (!batch->functions.count) {
+            build->loader = loader_open(&batch->error);
+            continue;
+        }
         if (!build->machines[thread])
             build->machines[thread] = machine_open(build->target, &batch->error);
         if (build->machines[thread])
@@ -98,7 +103,7 @@ static void form_batches(Arena *arena, Build *build, int threads) {
     for (int at = 0; at < count; at++)
         total += sorted[at]->size;
     int64_t wanted =
-        larger(total / LARGEST_BATCH, smaller(threads, 1 + (total - sorted[0]->size) / SMALLEST_BATCH));
+        larger(total / LARGEST_BATCH, smaller(threads, 2 + (total - sorted[0]->size) / SMALLEST_BATCH));
     int batches = build->output == OUTPUT_OBJECT ? (int)smaller(wanted, count) : 1;
     for (int at = 0; at < batches; at++)
         PUSH(arena, &build->batches, (Batch){0});
@@ -109,6 +114,8 @@ static void form_batches(Arena *arena, Build *build, int threads) {
         PUSH(arena, &lightest->functions, sorted[at]);
         lightest->size += sorted[at]->size + 1;
     }
+    if (build->output == OUTPUT_OBJECT) // A batch with no functions opens the loader meanwhile.
+        PUSH(arena, &build->batches, (Batch){0});
 }
 
 static bool run_build(Module *module, Build *build, int threads, Error *error) {
@@ -128,19 +135,20 @@ static bool run_build(Module *module, Build *build, int threads, Error *error) {
 }
 
 static void release_build(Build *build) {
+    loader_release(build->loader);
     FOR_EACH (batch, build->batches)
         if (batch->output)
             LLVMDisposeMemoryBuffer(batch->output);
 }
 
 static bool load_functions(CpuExecutable *executable, Build *build, Error *error) {
-    executable->loader = loader_open(error);
+    executable->loader = build->loader;
+    build->loader = NULL;
     FOR_EACH (batch, build->batches) {
         LLVMMemoryBufferRef object = batch->output;
-        if (error->failed)
-            return false;
         batch->output = NULL;
-        loader_add(executable->loader, object, error);
+        if (object && !loader_add(executable->loader, object, error))
+            return false;
     }
     FOR_EACH (function, build->functions.all)
         if (!error->failed)

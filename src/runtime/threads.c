@@ -50,8 +50,9 @@ typedef struct {
 static struct {
     _Alignas(128) _Atomic uint32_t call; // A launch's number times CALL_STEP, plus its thread count.
     _Atomic uint32_t gate;               // The GATE_ flags, plus the number of workers inside.
-    Job job;                             // Constant while the gate is open or anyone is inside.
-    _Alignas(128) atomic_bool busy;      // Held by the caller whose job runs. Guards `workers`.
+    atomic_int callers_processor;
+    Job job;                        // Constant while the gate is open or anyone is inside.
+    _Alignas(128) atomic_bool busy; // Held by the caller whose job runs. Guards `workers`.
     int workers;
     atomic_int available;
     _Atomic uint32_t sleepers; // The wake_bit of each worker that may be asleep.
@@ -133,11 +134,31 @@ static uint32_t await_call(uint32_t seen, int thread) {
     }
 }
 
+// Linux tends to start and to wake a thread on its caller's processor, above all in a virtual machine, and
+// takes milliseconds to move it. Barring that processor for a moment moves it at once.
+static bool processors_but(int processor, cpu_set_t *allowed, cpu_set_t *others) {
+    if (processor < 0 || sched_getaffinity(0, sizeof *allowed, allowed) != 0)
+        return false;
+    *others = *allowed;
+    CPU_CLR(processor, others);
+    return CPU_COUNT(others) > 0;
+}
+
+static void leave_callers_processor(void) {
+    cpu_set_t allowed, others;
+    int processor = sched_getcpu();
+    if (processor == pool.callers_processor && processors_but(processor, &allowed, &others) &&
+        sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *serve(void *share) {
     int thread = (int)((Share *)share - pool.shares);
     fesetmode(FE_DFL_MODE); // A thread inherits its creator's.
     for (uint32_t call = 0;;) {
         call = await_call(call, thread);
+        if ((int)(call % CALL_STEP) <= pool.available)
+            leave_callers_processor();
         if (!(pool.gate & GATE_OPEN))
             continue;
         if (atomic_fetch_add(&pool.gate, 1) & GATE_OPEN) {
@@ -162,9 +183,15 @@ static void start_workers(int count) {
     pthread_attr_setsigmask_np(&attributes, &signals);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    cpu_set_t allowed, others;
+    bool starts_elsewhere = processors_but(sched_getcpu(), &allowed, &others);
+    if (starts_elsewhere)
+        pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
     for (pthread_t worker; pool.workers < count; pool.workers++) {
         if (pthread_create(&worker, &attributes, serve, &pool.shares[pool.workers + 1]) != 0)
             break;
+        if (starts_elsewhere)
+            pthread_setaffinity_np(worker, sizeof allowed, &allowed);
         pthread_setname_np(worker, "fusee");
     }
     pthread_attr_destroy(&attributes);
@@ -211,6 +238,7 @@ static void share_out(Job job) {
         first = end;
     }
     pool.job = job;
+    atomic_store_explicit(&pool.callers_processor, sched_getcpu(), memory_order_relaxed);
     pool.gate |= GATE_OPEN;
     call_workers(job.threads);
     work(&job, 0);
