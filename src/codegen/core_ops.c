@@ -201,8 +201,9 @@ static void round_to_bf16(const Site *site, Value wide, Value *result) {
     LLVMValueRef sixteen = bits_at(site, TYPE_U32, 16);
     LLVMValueRef odd =
         LLVMBuildAnd(builder, LLVMBuildLShr(builder, bits, sixteen, ""), bits_at(site, TYPE_U32, 1), "");
+    // An odd result turns a tie into more than half. The `and` and `or` are one instruction on AVX-512.
     LLVMValueRef rounded =
-        LLVMBuildAdd(builder, LLVMBuildAdd(builder, bits, bits_at(site, TYPE_U32, 0x7fff), ""), odd, "");
+        LLVMBuildAdd(builder, LLVMBuildOr(builder, bits, odd, ""), bits_at(site, TYPE_U32, 0x7fff), "");
     if (!wide.has_short_nan) {
         LLVMValueRef quiet = LLVMBuildOr(builder, bits, bits_at(site, TYPE_U32, 0x400000), "");
         rounded = choose(site, is_nan(site, wide.llvm), quiet, rounded);

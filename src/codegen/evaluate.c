@@ -15,32 +15,31 @@ static Value convert_any(Emitter *emitter, Value value, ElementType type) {
     return emit_elementwise(emitter, COPY_ARRAY(emitter->unit->arena, Node, &node, 1), &value);
 }
 
-// The start as it is written, in at least 32 bits, and as it is clamped.
-static const Index *clamp_start(Evaluator *evaluator, const Node *node, const Point *point, int64_t highest,
-                                Value *is_unchanged) {
-    Emitter *emitter = evaluator->emitter;
+// In at least 32 bits, and in 64 where `highest` needs them.
+static Value wide_start(Evaluator *evaluator, const Node *node, const Point *point, int64_t highest) {
     Value start = evaluate(evaluator, node, point);
     int bits = type_bytes(start.type) == 8 || highest > INT32_MAX ? 64 : 32;
-    bool is_signed = type_is_signed(start.type);
-    start = convert_any(emitter, start, integer_type(bits, is_signed));
-    Value clamped =
-        emit_binary(emitter, OP_MINIMUM, start, constant_bits(emitter, start.type, 1, (uint64_t)highest));
-    if (is_signed)
-        clamped = emit_binary(emitter, OP_MAXIMUM, clamped, constant_bits(emitter, start.type, 1, 0));
-    if (is_unchanged)
-        *is_unchanged = emit_compare(emitter, DIRECTION_EQ, start, clamped);
-    clamped.type = integer_type(bits, true);
-    return index_of_value(emitter, clamped, 0, highest);
+    return convert_any(evaluator->emitter, start, integer_type(bits, type_is_signed(start.type)));
+}
+
+static Value with_sign(Value value, bool is_signed) {
+    value.type = integer_type(type_info[value.type].bits, is_signed);
+    return value;
 }
 
 static const Index *read_start(void *state, const Node *node, const Point *point, int64_t highest) {
     Evaluator *evaluator = state;
-    const Index *start = pair_map_get(&evaluator->starts, node, point);
-    if (!start || start->high != highest) {
-        start = clamp_start(evaluator, node, point, highest, NULL);
-        pair_map_set(evaluator->emitter->unit->arena, &evaluator->starts, node, point, (void *)start);
-    }
-    return start;
+    Emitter *emitter = evaluator->emitter;
+    const Index *known = pair_map_get(&evaluator->starts, node, point);
+    if (known && known->high == highest)
+        return known;
+    Value start = wide_start(evaluator, node, point, highest);
+    start = emit_binary(emitter, OP_MINIMUM, start, constant_bits(emitter, start.type, 1, (uint64_t)highest));
+    if (type_is_signed(start.type))
+        start = emit_binary(emitter, OP_MAXIMUM, start, constant_bits(emitter, start.type, 1, 0));
+    known = index_of_value(emitter, with_sign(start, true), 0, highest);
+    pair_map_set(emitter->unit->arena, &evaluator->starts, node, point, (void *)known);
+    return known;
 }
 
 typedef struct {
@@ -50,10 +49,12 @@ typedef struct {
 
 static const Index *read_scatter_start(void *state, const Node *node, const Point *point, int64_t highest) {
     ScatterStarts *starts = state;
-    Value is_unchanged;
-    const Index *start = clamp_start(starts->evaluator, node, point, highest, &is_unchanged);
-    *starts->is_inside = emit_binary(starts->evaluator->emitter, OP_AND, *starts->is_inside, is_unchanged);
-    return start;
+    Emitter *emitter = starts->evaluator->emitter;
+    Value start = with_sign(wide_start(starts->evaluator, node, point, highest), false);
+    Value fits =
+        emit_compare(emitter, DIRECTION_LE, start, constant_bits(emitter, start.type, 1, (uint64_t)highest));
+    *starts->is_inside = emit_binary(emitter, OP_AND, *starts->is_inside, fits);
+    return index_of_value(emitter, start, 0, highest);
 }
 
 const Point *evaluate_destination(Evaluator *evaluator, const Node *stage, const Point *point,

@@ -18,6 +18,7 @@ Value evaluate(Evaluator *evaluator, const Node *node, const Point *point);
 // The total with the element at `point` combined into it, by a fused multiply-add where it is a product.
 Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point);
 
-// Where a point of the stage's domain is written. `is_inside` is false if a scatter drops it.
+// Where a point of the stage's domain is written. If `is_inside` is false a scatter drops it, and the
+// point may be anywhere.
 const Point *evaluate_destination(Evaluator *evaluator, const Node *stage, const Point *point,
                                   Value *is_inside);

@@ -45,6 +45,7 @@ Value memory_load(Memory *memory, Array array, const Index *offset, bool may_lea
 Value memory_reload(Memory *memory, Array array, const Index *offset);
 // Stores the first `count` lanes.
 void memory_store(Memory *memory, Array array, const Index *offset, Value value, int count);
+void memory_prefetch(Memory *memory, Array array, const Index *offset); // It may lie outside the array.
 void memory_settle_stores(Memory *memory); // Before leaving the level at which they were asked for.
 void memory_settle_loads(Memory *memory);  // Once no value that they gave is needed any more.
 

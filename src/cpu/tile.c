@@ -57,27 +57,39 @@ static Value array_base(Tile *tile, const void *key, int number, const Local *lo
     return *base;
 }
 
-Place tile_place(Tile *tile, const Node *maker, int result, const Point *point) {
+static const Local *find_local(const Kernel *kernel, const Node *maker, int result) {
+    FOR_EACH (local, kernel->locals)
+        if (is_result(local->value, maker, result))
+            return local;
+    return NULL;
+}
+
+Array tile_array(Tile *tile, const Node *maker, int result) {
     const Kernel *kernel = tile->kernel;
+    const Local *local = find_local(kernel, maker, result);
+    if (local)
+        return (Array){array_base(tile, local, (int)(local - kernel->locals.items), local), local->type,
+                       local->bytes / type_bytes(local->type)};
     Shape shape = node_result_shape(maker, result);
-    Place place = {.array = {.type = shape.type, .elements = shape_elements(shape)}};
+    Array array = {.type = shape.type, .elements = shape_elements(shape)};
     int number = array_number(kernel->graph, maker, result);
-    if (number >= 0) {
-        place.array.base = array_base(tile, index_constant(&tile->emitter->pool, number), number, NULL);
-        place.offset = point_offset(&tile->emitter->pool, shape, point);
-        place.may_leave = place.offset->low < 0 || place.offset->high >= place.array.elements;
-        return place;
-    }
-    FOR_EACH (local, kernel->locals) {
-        if (!is_result(local->value, maker, result))
-            continue;
-        place.array.base = array_base(tile, local, (int)(local - kernel->locals.items), local);
-        place.array.type = local->type;
-        place.array.elements = local->bytes / type_bytes(local->type);
+    if (number >= 0)
+        array.base = array_base(tile, index_constant(&tile->emitter->pool, number), number, NULL);
+    return array;
+}
+
+Place tile_place(Tile *tile, const Node *maker, int result, const Point *point) {
+    Shape shape = node_result_shape(maker, result);
+    Place place = {.array = tile_array(tile, maker, result)};
+    const Local *local = find_local(tile->kernel, maker, result);
+    if (local) {
         place.offset = local_offset(tile, local, point);
         for (int at = 0; at < shape.rank; at++)
             place.may_leave |=
                 point->coordinates[at]->low < 0 || point->coordinates[at]->high >= shape.sizes[at];
+    } else if (place.array.base.llvm) {
+        place.offset = point_offset(&tile->emitter->pool, shape, point);
+        place.may_leave = place.offset->low < 0 || place.offset->high >= place.array.elements;
     }
     return place;
 }

@@ -25,11 +25,13 @@ typedef struct {
 void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end);
 void emit_nest(Tile *tile, const Nest *nest);
 
+// One result of a stage, or an operand. Its base is NULL if it is stored nowhere.
+Array tile_array(Tile *tile, const Node *maker, int result);
+
 typedef struct {
-    Array array; // Its base is NULL if the value is stored nowhere.
+    Array array;
     const Index *offset;
     bool may_leave;
 } Place;
 
-// Where an element of one result of a stage, or of an operand, is.
 Place tile_place(Tile *tile, const Node *maker, int result, const Point *point);

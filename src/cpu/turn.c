@@ -4,6 +4,8 @@
 #include "codegen/arithmetic.h"
 #include "kernel/nest.h"
 
+enum { CACHE_LINE_BYTES = 64 };
+
 // One of the copies that a turn does side by side.
 typedef struct {
     const Index *position; // Row-major, in the nest's domain.
@@ -181,7 +183,6 @@ static void emit_reduce(Turn *turn, const Stage *stage, Copy copy, Value *totals
         totals[at] = emit_splat(emitter, totals[at], lanes);
 }
 
-// A dropped window is written back unchanged at its clamped place, which needs no branch.
 static void emit_update(Turn *turn, const Stage *stage, Copy copy) {
     Emitter *emitter = turn->emitter;
     const Node *node = stage->node;
@@ -196,16 +197,31 @@ static void emit_update(Turn *turn, const Stage *stage, Copy copy) {
     int count = node_result_count(node);
     Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 3 * count),
           *combined = arguments + 2 * (ptrdiff_t)count;
+    for (int at = 0; at < count; at++)
+        arguments[count + at] = evaluate(&turn->evaluator, node->operands[count + 1 + at], point);
+    Branch branch = branch_open(emitter, is_inside.llvm, false);
     for (int at = 0; at < count; at++) {
         Place place = tile_place(turn->tile, node, at, destination);
-        arguments[count + at] = evaluate(&turn->evaluator, node->operands[count + 1 + at], point);
         arguments[at] = memory_reload(&turn->memory, place.array, place.offset);
     }
     emit_scalar_graph(emitter, node->graphs[0], arguments, combined);
     for (int at = 0; at < count; at++)
-        store_result(turn, stage, at, destination,
-                     emit_select(emitter, is_inside, combined[at], arguments[at]), copy.count);
-    memory_settle_stores(&turn->memory); // The next copy may hit the same elements.
+        store_result(turn, stage, at, destination, combined[at], copy.count);
+    memory_settle_stores(&turn->memory);
+    branch_close(emitter, &branch);
+}
+
+// Once for each cache line, or for each turn if that is shorter.
+static void prefetch(Turn *turn, Copy copy, int number) {
+    Emitter *emitter = turn->emitter;
+    const Index *position = split_by_lane(emitter, copy.position).uniform;
+    FOR_EACH (stream, turn->nest->prefetches) {
+        int bytes = type_bytes(stream->value->shape.type);
+        for (int lane = 0; lane < copy.count; lane++)
+            if ((number * turn->memory.lanes + lane) * bytes % CACHE_LINE_BYTES == 0)
+                memory_prefetch(&turn->memory, tile_array(turn->tile, stream->value, 0),
+                                index_affine(&emitter->pool, position, 1, stream->ahead + lane));
+    }
 }
 
 void emit_turn(Turn *turn) {
@@ -213,6 +229,7 @@ void emit_turn(Turn *turn) {
     for (int number = 0, copies = count_copies(turn, axis_count); number < copies; number++) {
         Copy copy = find_copy(turn, number, axis_count);
         int next_total = copy.totals * turn->width;
+        prefetch(turn, copy, number);
         FOR_EACH (member, turn->nest->members) {
             const Stage *stage = (*member)->stage;
             if (stage->kind == STAGE_MAP) {

@@ -3,6 +3,7 @@
 #include "fusion/stored.h"
 
 #include "base/integer.h"
+#include "math/expand.h"
 
 #include <math.h>
 
@@ -60,9 +61,16 @@ static bool moves_last_dimension(const Node *node) {
     return node->opcode == OP_TRANSPOSE && node->attributes[DIMENSIONS].values[last] != last;
 }
 
+static bool is_widening(const Node *node) {
+    return node->opcode == OP_CONVERT && is_core_op(node) &&
+           type_bytes(node->shape.type) > type_bytes(node->operands[0]->shape.type);
+}
+
 static Effort cone_of(Chooser *chooser, const Node *node, const int *use_counts) {
     Effort cone = node_effort(&chooser->scheduler->elements, node);
     cone.work += moves_last_dimension(node) ? 8 : 0;
+    if (is_widening(node)) // Loading the narrow value and widening it is as quick as loading the wide one.
+        cone.work = 0;
     int repeats = 1;
     if (node->opcode == OP_REDUCE) {
         repeats = (int)(shape_elements(node->operands[0]->shape) / shape_elements(node->shape));
@@ -126,7 +134,7 @@ static double evaluations(Use use) {
 static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     Uses uses = chooser->uses[node->id];
     Effort cone = chooser->cones[node->id], load = load_effort(node);
-    bool is_only_load = cone.work <= load.work && node_has_trait(node, TRAIT_MOVEMENT);
+    bool is_only_load = cone.work <= load.work && (node_has_trait(node, TRAIT_MOVEMENT) || is_widening(node));
     double count = 0, elements = (double)shape_elements(node->shape);
     FOR_EACH (use, uses) {
         count += evaluations(*use);
@@ -135,7 +143,9 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     }
     if (is_only_load)
         return uses.count > MOST_MOVEMENT_USES;
-    if (count <= elements)
+    // Windows reach across tiles, so their padded input would go through memory. A few reads beat that.
+    bool is_large = shape_bytes(node->shape) > chooser->scheduler->target->level2_bytes;
+    if (count <= elements * (node->opcode == OP_PAD && is_large ? 4 : 1))
         return false;
     if ((uses.count - 1) * cone.size > uses.count * load.size + 12)
         return true;

@@ -38,6 +38,12 @@ typedef struct {
     LIST(int64_t) cuts; // Where the loop restarts because a pad or a concatenate changes operand.
 } Axis;
 
+// An array that a nest asks the cache for as it goes, this many elements ahead of its own position.
+typedef struct {
+    const Node *value;
+    int64_t ahead;
+} Prefetch;
+
 typedef struct {
     LIST(const Member *) members;
     LIST(Axis) axes; // Outermost first. Ordered axes come last.
@@ -45,6 +51,7 @@ typedef struct {
     // If not 0, the first ordered axis goes in strips of this length. The loop over strips is outermost,
     // and sums carry over in the result.
     int64_t strip;
+    LIST(Prefetch) prefetches;
     double cycles; // For the whole domain, with all data in the nearest cache.
     int size;      // Instructions of code.
 } Nest;

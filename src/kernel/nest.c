@@ -7,7 +7,9 @@ enum {
     HOT_CYCLES = 2000,      // Below this, short code matters more than the last cycle.
     CUT_CODE_BUDGET = 1200, // Instructions that cutting may grow a nest to.
     UNROLL_CODE_BUDGET = 24,
+    WORTHWHILE_CUT = 3, // Scalar conditions that it must remove. One that needs a mask is enough.
     STREAMED_ROWS = 16, // How many rows the hardware prefetcher follows at once.
+    REUSED_ROWS = 256,  // How many a register tile goes down before it moves to the next results.
     MOST_STRIPS = 1024, // Their sums are added in order, so more would drift.
 };
 
@@ -163,13 +165,15 @@ static void add_cut(Arena *arena, Axis *axis, int64_t position) {
 }
 
 // Cuts the axis that sways the condition most, where it starts and where it stops being in doubt.
-static void cut_at_condition(Arena *arena, Nest *nest, const Access *condition) {
+static void cut_at_condition(Arena *arena, Nest *nest, const Access *condition, int *benefits) {
     Axis *best = NULL;
     int64_t step = 0, sway = 0;
+    bool needs_mask = false;
     FOR_EACH (axis, nest->axes) {
         int64_t own = access_step(condition, axis->stride, axis->extent);
         if (own == STEP_IRREGULAR)
             return;
+        needs_mask |= own && (axis->lanes > 1 || axis->is_ordered);
         if (larger(own, -own) * (axis->extent - 1) > sway) {
             best = axis;
             step = own;
@@ -178,6 +182,7 @@ static void cut_at_condition(Arena *arena, Nest *nest, const Access *condition) 
     }
     if (!best)
         return;
+    benefits[best - nest->axes.items] += needs_mask ? WORTHWHILE_CUT : 1;
     int64_t rest[] = {condition->offset->low + (step < 0 ? sway : 0),
                       condition->offset->high - (step > 0 ? sway : 0)};
     for (int at = 0; at < 2; at++)
@@ -203,10 +208,11 @@ static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
     bool is_free = first->root->opcode == OP_CONCATENATE;
     if (!is_free && nest->cycles < HOT_CYCLES)
         return;
+    int benefits[MAX_RANK] = {0};
     FOR_EACH (member, nest->members)
         FOR_EACH (access, (*member)->stage->reads)
             if (access->is_condition)
-                cut_at_condition(arena, nest, access);
+                cut_at_condition(arena, nest, access, benefits);
     int64_t joined =
         is_free ? shape_stride(first->root->shape, (int)attribute_value(first->root, DIMENSIONS)) : 0;
     FOR_EACH (axis, nest->axes) {
@@ -215,7 +221,7 @@ static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
         // Cuts shift the turns, and only a lone nest may let its turns straddle tiles.
         bool is_pinned = is_shared_out(axis, kernel) && axis_turn(axis) > 1 && kernel->nests.count > 1;
         bool is_one_turn = axis->lanes == 1 && axis->copies >= axis->extent;
-        bool pays = (axis->lanes > 1 || has_alternatives(nest)) &&
+        bool pays = (benefits[axis - nest->axes.items] >= WORTHWHILE_CUT || has_alternatives(nest)) &&
                     axis->extent >= 4 * axis_turn(axis) * (axis->lanes > 1 ? pieces : 1) &&
                     (int64_t)nest->size * pieces <= CUT_CODE_BUDGET;
         if (is_pinned || is_one_turn || !(is_root_axis || pays) || (axis->is_ordered && nest->strip))
@@ -225,19 +231,21 @@ static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
     }
 }
 
-// A column sum that went all the way down each few columns would use a sliver of every row it fetched.
+// A column sum that went all the way down each few columns would use a sliver of every row it fetched,
+// and a product would lose its panel from the cache before coming back to it.
 static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel) {
     const Axis *lane = NULL, *ordered = NULL;
     int64_t inner_terms = 1;
-    bool is_reused = false;
+    bool is_reused = false, has_more_lanes = false;
     FOR_EACH (axis, nest->axes) {
         int64_t extent = axis->is_tiled ? kernel->tiling.block : axis->extent;
-        lane = axis->lanes > 1 && extent > axis_turn(axis) ? axis : lane;
+        lane = axis->lanes > 1 ? axis : lane;
+        has_more_lanes |= axis->lanes > 1 && extent > axis_turn(axis);
         is_reused |= axis->lanes == 1 && axis->copies > 1 && extent > 2 * (int64_t)axis->copies;
         inner_terms *= ordered ? axis->extent : 1;
         ordered = axis->is_ordered && !ordered ? axis : ordered;
     }
-    if (!lane || lane->is_ordered || !ordered || axis_turn(ordered) > 1 || is_reused)
+    if (!lane || lane->is_ordered || !ordered || axis_turn(ordered) > 1 || !(is_reused || has_more_lanes))
         return;
     bool is_streamed = false;
     FOR_EACH (member, nest->members) {
@@ -250,9 +258,9 @@ static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel)
                            access_step(access, lane->stride, lane->extent) == 1 &&
                            access_step(access, ordered->stride, ordered->extent) > 0;
     }
-    int64_t strip =
-        larger(ceiling_divide(STREAMED_ROWS, inner_terms), ceiling_divide(ordered->extent, MOST_STRIPS));
-    if (is_streamed && ordered->extent >= 2 * strip)
+    int64_t strip = larger(ceiling_divide(is_reused ? REUSED_ROWS : STREAMED_ROWS, inner_terms),
+                           ceiling_divide(ordered->extent, MOST_STRIPS));
+    if (is_streamed && ordered->extent >= (is_reused ? 8 : 2) * strip)
         nest->strip = strip;
 }
 

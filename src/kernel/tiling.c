@@ -318,10 +318,12 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
     }
     if (isinf(kernel->cycles))
         return false;
-    FOR_EACH (nest, kernel->nests)
-        if (in_full) {
-            arrange_loops(scheduler, nest, kernel);
-            kernel->size += nest->size + 10;
-        }
+    if (!in_full)
+        return true;
+    FOR_EACH (nest, kernel->nests) {
+        arrange_loops(scheduler, nest, kernel);
+        kernel->size += nest->size + 10;
+    }
+    plan_prefetches(scheduler->arena, scheduler->target, kernel);
     return true;
 }

@@ -188,3 +188,37 @@ double traffic_cycles(const Target *target, const Kernel *kernel) {
     }
     return cycles;
 }
+
+static void add_prefetch(Arena *arena, const Target *target, Nest *nest, const Member *member,
+                         const Access *access, int64_t ahead) {
+    const Node *value = access->source;
+    if (!access->is_identity || member->tile_stride != nest->tile_stride || value->results ||
+        shape_bytes(value->shape) <= target->level2_bytes ||
+        shape_elements(value->shape) != shape_elements(nest->members.items[0]->stage->domain))
+        return;
+    FOR_EACH (known, nest->prefetches)
+        if (known->value == value)
+            return;
+    PUSH(arena, &nest->prefetches, (Prefetch){value, ahead});
+}
+
+void plan_prefetches(Arena *arena, const Target *target, Kernel *kernel) {
+    Nest *busiest = kernel->nests.items;
+    FOR_EACH (nest, kernel->nests)
+        busiest = nest->cycles > busiest->cycles ? nest : busiest;
+    bool is_contiguous = false;
+    FOR_EACH (axis, busiest->axes)
+        is_contiguous |= axis->lanes > 1 && axis->stride == 1;
+    if (!is_contiguous || kernel->nests.count == 1 ||
+        bytes_per_position(kernel) * (double)kernel->tiling.block > (double)target->level2_bytes / 4)
+        return;
+    int number = (int)(busiest - kernel->nests.items);
+    for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++) {
+        FOR_EACH (access, member->stage->reads)
+            if (is_input(kernel, access) && member->nest != number && !is_read_again(kernel, member, access))
+                add_prefetch(arena, target, busiest, member, access,
+                             member->nest < number ? kernel->tiling.block * busiest->tile_stride : 0);
+        if (member->is_output && member->nest > number)
+            add_prefetch(arena, target, busiest, member, &member->stage->write, 0);
+    }
+}

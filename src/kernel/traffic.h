@@ -13,3 +13,6 @@ double bytes_per_position(const Kernel *kernel);
 double traffic_cycles(const Target *target, const Kernel *kernel);
 // The part of that which one nest must wait for, however the kernel is tiled.
 double arrival_cycles(const Target *target, const Kernel *kernel, const Nest *nest);
+// Nests take turns, so a tile would first wait for memory and then compute while memory idles. Instead the
+// busiest nest fetches the next tile's inputs, and the lines that later nests will write.
+void plan_prefetches(Arena *arena, const Target *target, Kernel *kernel);

@@ -10,19 +10,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_LANES = 64, MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400 };
+enum { MOST_LANES = 64, MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400, LOOK_AHEAD = 90 };
 
 // What an instruction of code must save to be worth compiling: a share of the nest's time, up to a limit.
 static const double SHARE_FOR_INSTRUCTION = 1.0 / 800, MOST_CYCLES_FOR_INSTRUCTION = 1000;
 
 typedef struct {
     double cycles, size;
+    double stalls; // Cycles that overlap with nothing.
 } Cost;
 
 typedef struct {
     const int64_t *steps; // For each axis.
     int bytes;
     bool is_store, is_per_result; // A reduction stores once for each result, not once a turn.
+    bool is_refetched;            // Many results reuse it, and it is too large to stay in the first cache.
 } Stream;
 
 typedef struct {
@@ -39,6 +41,7 @@ typedef struct {
     LIST(Stream) streams;
     Effort effort;
     int arithmetic_size, natural_lanes, accumulators;
+
     double fixed_positions; // Of the tile axis above its run.
     bool is_scan, is_update, may_regroup;
     Choice best;
@@ -53,32 +56,42 @@ static int copies_along(const Choice *choice, int axis) {
                                           : 1;
 }
 
-static Cost vector_cost(const Choice *choice, const Stream *stream) {
+static Cost vector_cost(const Choice *choice, const Stream *stream, int lanes) {
     int64_t step = choice->lane_axis < 0 ? 0 : stream->steps[choice->lane_axis];
     double whole = stream->is_store ? 1 : 0.5;
     if (step == 0 || step == 1 || step == -1)
-        return (Cost){whole + (step < 0 ? 0.5 : 0), 1.5};
+        return (Cost){whole + (step < 0 ? 0.5 : 0), 1.5, 0};
     int side = choice->side_axes[0];
     if (step != STEP_IRREGULAR && side >= 0 && stream->steps[side] == 1) {
         double square = (double)smaller(choice->side_copies[0], choice->lanes);
         double pieces = step == choice->side_copies[0] ? 1 : choice->lanes / square;
-        return (Cost){whole * pieces + 0.6 * log2(square) + 0.3 * (pieces - 1), 2 * (pieces + log2(square))};
+        return (Cost){whole * pieces + 0.6 * log2(square) + 0.3 * (pieces - 1), 2 * (pieces + log2(square)),
+                      0};
     }
     if (step > 0 && step <= 9 && !stream->is_store)
-        return (Cost){1 + 0.25 * (double)step, 2 * (double)step};
-    return stream->is_store ? (Cost){1.6 * choice->lanes, 2 * choice->lanes} : (Cost){1.2 * choice->lanes, 6};
+        return (Cost){1 + 0.25 * (double)step, 2 * (double)step, 0};
+    return stream->is_store ? (Cost){1.6 * lanes, 2 * lanes, 0} : (Cost){1.2 * lanes, 6, 0};
+}
+
+// LLVM splits an over-wide vector into registers whose instructions alternate, unlike those of copies.
+static int registers_per_vector(const Search *search, const Choice *choice) {
+    return (int)ceiling_divide(choice->lanes, search->natural_lanes);
 }
 
 static Cost stream_cost(const Search *search, const Choice *choice, const Stream *stream) {
-    Cost cost = vector_cost(choice, stream);
+    Cost cost = vector_cost(choice, stream, (int)smaller(choice->lanes, search->natural_lanes));
     int axes[] = {choice->lane_axis, choice->side_axes[0], choice->side_axes[1]}, copies = 1;
     for (int at = 0; at < COUNT_OF(axes); at++)
         if (axes[at] >= 0 && stream->steps[axes[at]])
             copies *= copies_along(choice, axes[at]);
+    int64_t lane_step = choice->lane_axis < 0 ? 0 : stream->steps[choice->lane_axis];
+    if (lane_step)
+        copies *= registers_per_vector(search, choice);
     int64_t inner_step = search->axis_count ? stream->steps[search->axis_count - 1] : 0;
     if (choice->lane_axis < 0 && (inner_step == STEP_IRREGULAR || llabs(inner_step) * stream->bytes >= 64))
         cost.cycles += 1; // A new cache line for each element.
-    return (Cost){cost.cycles * copies, cost.size * copies};
+    return (Cost){cost.cycles * copies, cost.size * copies,
+                  stream->is_refetched ? (lane_step ? 0.5 : 0.27) * copies : 0};
 }
 
 static Cost estimate(const Search *search, const Choice *choice) {
@@ -101,21 +114,27 @@ static Cost estimate(const Search *search, const Choice *choice) {
             versions *= 1 + (double)ceiling_divide(axis->extent % ((int64_t)own * lanes), lanes) / own;
     }
     bool is_across = choice->lane_axis >= 0 && search->axes[choice->lane_axis].is_ordered;
-    double memory = 0, finish = 0, size = search->arithmetic_size * copies;
+    int registers = registers_per_vector(search, choice);
+    double memory = 0, finish = 0, stalls = 0,
+           size = search->arithmetic_size * copies * (0.3 + 0.7 * registers);
     FOR_EACH (stream, search->streams) {
         Cost cost = stream_cost(search, choice, stream);
         *(stream->is_per_result ? &finish : &memory) += cost.cycles;
         size += cost.size;
+        stalls += cost.stalls;
     }
     double rounds = is_across ? log2(choice->lanes) : 0;
-    double arithmetic = 0.3 * (search->effort.work + (search->is_scan ? 3 * rounds : 0)) * copies;
-    double turn = fmax(arithmetic, memory) + 0.2 * fmin(arithmetic, memory) + 0.4 + 1.5 / innermost_turns;
+    // A long chain of instructions runs at their latency, unless the processor sees past it to the next.
+    double work = search->effort.work + (search->is_scan ? 3 * rounds : 0), visible = work * registers;
+    double arithmetic = copies * fmax(0.3 * visible, 2.2 * work * visible / (visible + LOOK_AHEAD));
+    double turn =
+        fmax(arithmetic, memory) + 0.2 * fmin(arithmetic, memory) + stalls + 0.4 + 1.5 / innermost_turns;
     if (search->accumulators && ordered_turns > 8) // Each sum waits for the one before.
         turn = fmax(turn, 4 * chain);
     if (is_across && !search->is_scan)
         finish += results * search->accumulators * (rounds + 0.4 * choice->lane_copies);
     size += results * search->accumulators * 2 * rounds;
-    return (Cost){kept_turns * (ordered_turns * turn + finish), size * versions};
+    return (Cost){kept_turns * (ordered_turns * turn + finish), size * versions, 0};
 }
 
 static void consider(Search *search, Choice choice) {
@@ -215,6 +234,12 @@ static void consider_lane_axis(Search *search, int lane_axis) {
         balanced.lane_copies = balance(ceiling_divide(extent, plain.lanes), choice.lane_copies);
         consider(search, balanced);
     }
+    Choice wide = plain;
+    for (wide.lanes *= 2;
+         search->effort.work > 8 && !search->is_update && wide.lanes <= smaller(MOST_LANES, extent) &&
+         registers_per_vector(search, &wide) <= search->target->vector_registers / 8;
+         wide.lanes *= 2)
+        consider(search, wide);
     for (int side = 0; side < search->axis_count; side++) {
         if (side == lane_axis)
             continue;
@@ -237,8 +262,17 @@ static void consider_lane_axis(Search *search, int lane_axis) {
 
 static void add_stream(Arena *arena, Search *search, const Access *access, ElementType type, Stream stream) {
     int64_t *steps = NEW_ARRAY(arena, int64_t, search->axis_count);
-    for (int at = 0; at < search->axis_count; at++)
-        steps[at] = access_step(access, search->axes[at].stride, search->axes[at].extent);
+    double bytes = type_bytes(type);
+    bool is_reused = false, has_terms = false;
+    for (int at = 0; at < search->axis_count; at++) {
+        const Axis *axis = &search->axes[at];
+        steps[at] = access_step(access, axis->stride, axis->extent);
+        bytes *= steps[at] ? (double)axis->extent : 1;
+        is_reused |= !steps[at] && !axis->is_ordered;
+        has_terms |= steps[at] && axis->is_ordered;
+    }
+    stream.is_refetched =
+        is_reused && has_terms && !stream.is_store && bytes > (double)search->target->level1_bytes / 2;
     stream.steps = steps;
     stream.bytes = type_bytes(type);
     PUSH(arena, &search->streams, stream);
@@ -279,6 +313,7 @@ void choose_vectors(Scheduler *scheduler, Nest *nest, NestLimits limits) {
                      .effort = nest_effort(nest),
                      .natural_lanes = MOST_LANES,
                      .fixed_positions = (double)shape_elements(nest->members.items[0]->stage->domain),
+
                      .may_regroup = true,
                      .best_score = INFINITY};
     FOR_EACH (axis, nest->axes)

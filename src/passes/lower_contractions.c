@@ -128,7 +128,13 @@ static bool runs_along_sum(const Side *side) {
 }
 
 static void widen(Builder *builder, Side *side, ElementType type, bool is_packed) {
-    side->factor.value = build_convert(builder, side->factor.value, type);
+    Node *value = side->factor.value;
+    // A transpose that stays on top merges into the broadcast, and is never done.
+    if (value->opcode == OP_TRANSPOSE)
+        side->factor.value = build_transpose(builder, build_convert(builder, value->operands[0], type),
+                                             value->attributes[DIMENSIONS]);
+    else
+        side->factor.value = build_convert(builder, value, type);
     if (is_packed)
         pack(builder, &side->factor);
 }
@@ -258,6 +264,15 @@ static void add_window_dimensions(Convolution *convolution) {
     }
 }
 
+// Fusion stores a padded input that is much reused, so it needs no copy of ours.
+static bool pads_input(const Node *node) {
+    for (int at = 0; at < node->attributes[WINDOW_SIZES].count; at++)
+        if (node->attributes[WINDOW_PAD_LOW].values[at] > 0 ||
+            node->attributes[WINDOW_PAD_HIGH].values[at] > 0)
+            return true;
+    return false;
+}
+
 static Node *lower_convolution(Builder *builder, const Node *node) {
     const Integers *attributes = node->attributes;
     ElementType type = sum_type(node);
@@ -275,6 +290,9 @@ static Node *lower_convolution(Builder *builder, const Node *node) {
                              node->shape.sizes[at]);
     }
     Node *wide = build_convert(builder, node->operands[0], type);
+    int64_t features = node->shape.sizes[attributes[CONVOLUTION_OUTPUT].values[1]] / convolution.groups;
+    if (wide != node->operands[0] && features >= FEWEST_PACKED_REUSES && !pads_input(node))
+        wide = build_unary(builder, OP_COPY, wide);
     input->factor.value = window_input(
         builder, node, split_dimension(builder, wide, input->split, convolution.groups), input->split);
     wide = build_convert(builder, node->operands[1], type);
