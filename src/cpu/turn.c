@@ -78,16 +78,31 @@ static int count_copies(const Turn *turn, int axis_count) {
     return count;
 }
 
+// What the fastest axis loads stays in registers for the whole turn, so that is the one with fewest copies.
+static int fastest_axis(const Turn *turn, int axis_count) {
+    int fastest = -1;
+    for (int at = 0; at < axis_count; at++)
+        if (copies_in_span(turn, at) > 1 &&
+            (fastest < 0 || copies_in_span(turn, at) <= copies_in_span(turn, fastest)))
+            fastest = at;
+    return fastest;
+}
+
 // Counts copies over the first `axis_count` axes. The others stand at 0.
 static Copy find_copy(Turn *turn, int number, int axis_count) {
     IndexPool *pool = &turn->emitter->pool;
     int64_t run_stride = turn->nest->tile_stride * turn->tile->kernel->tiling.run;
     Copy copy = {.position = index_affine(pool, turn->tile->run, run_stride, 0), .count = 1};
-    int sets = totals_per_result(turn), ordered_copy = 0;
+    int sets = totals_per_result(turn), ordered_copy = 0, fastest = fastest_axis(turn, axis_count),
+        fastest_copy = 0;
+    if (fastest >= 0) {
+        fastest_copy = number % copies_in_span(turn, fastest);
+        number /= copies_in_span(turn, fastest);
+    }
     for (int at = axis_count - 1, scale = sets; at >= 0; at--) {
         const Axis *axis = &turn->nest->axes.items[at];
-        int copies = copies_in_span(turn, at), own = number % copies;
-        number /= copies;
+        int copies = copies_in_span(turn, at), own = at == fastest ? fastest_copy : number % copies;
+        number /= at == fastest ? 1 : copies;
         const Index *coordinate = index_affine(pool, turn->spans[at].start, 1, (int64_t)own * axis->lanes);
         if (axis->lanes > 1) {
             copy.count = (int)smaller(turn->spans[at].length - (int64_t)own * axis->lanes, axis->lanes);

@@ -6,10 +6,12 @@
 
 enum {
     FEWEST_SPLIT_TERMS = 1 << 16, // Less is not worth sharing out.
+    FEWEST_SPLIT_PRODUCTS = 1 << 22,
     MOST_PARTS = 32,
     FEWEST_TERMS_IN_PART = 64,
     MOST_PARTIAL_RESULTS = 1 << 17,
     ENOUGH_ROWS = 8,
+    ENOUGH_PRODUCT_ROWS = 24,
     LONGEST_SCAN = 512, // Additions in a chain, beyond which a float scan goes in blocks.
     SCAN_LANES = 16,
 };
@@ -42,20 +44,25 @@ static int64_t nearby_divisor(int64_t size, int64_t wanted) {
 
 // How many parts would give threads enough to do, each reading long runs. Kept dimensions after the last
 // reduced one do not count, as sharing those out cuts every row into slivers.
-static int64_t wanted_parts(Shape operand, Integers reduced) {
+static int64_t wanted_parts(Shape operand, Integers reduced, bool is_product) {
     int64_t results = 1, rows = 1, terms = 1;
     for (int at = 0; at < operand.rank; at++) {
         bool is_reduced = integers_find(reduced, at) >= 0;
         *(is_reduced ? &terms : &results) *= operand.sizes[at];
         rows = is_reduced && operand.sizes[at] > 1 ? results : rows;
     }
-    if (rows >= ENOUGH_ROWS || results * terms < FEWEST_SPLIT_TERMS)
+    // The first rows of a product share one register tile, and so one thread.
+    if (rows >= (is_product && rows < results ? ENOUGH_PRODUCT_ROWS : ENOUGH_ROWS) ||
+        results * terms < FEWEST_SPLIT_TERMS)
         return 1;
     return smaller(MOST_PARTS, smaller(terms / FEWEST_TERMS_IN_PART, MOST_PARTIAL_RESULTS / results));
 }
 
 static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *initial, Integers reduced) {
-    int64_t parts = wanted_parts(operand->shape, reduced);
+    bool is_product = operand->opcode == OP_MULTIPLY && operand->operands[0]->opcode == OP_BROADCAST &&
+                      operand->operands[1]->opcode == OP_BROADCAST;
+    int64_t parts = wanted_parts(operand->shape, reduced,
+                                 is_product && shape_elements(operand->shape) >= FEWEST_SPLIT_PRODUCTS);
     if (parts < 2)
         return build_reduce(builder, monoid, operand, initial, reduced);
     // The outer reduced dimensions become the parts: short ones whole, and then a share of the next.
