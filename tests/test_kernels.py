@@ -269,3 +269,25 @@ def test_a_long_chain_and_a_wide_concatenate():
     check_all(
         [entry("\n".join(chain)), entry("\n".join(["x = s32[40] parameter(0)", *pieces, joined]))], "native"
     )
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_a_padded_window_applies_its_initial_value_once(target):
+    text = entry("""x = f32[3] constant({1, 2, 4})
+        ten = f32[] constant(10)
+        ROOT sums = f32[4] reduce-window(x, ten), window={size=2 pad=1_1}, to_apply=add""")
+    assert "{11, 13, 16, 14}" in output_of("run", save(text), "--target", target)
+
+
+def test_a_batched_scatter_tests_each_start_where_only_zero_fits():
+    starts = np.arange(40, dtype=np.int32)[:, None] % 3 - 1
+    [result] = run(
+        entry("""x = f32[40,1] parameter(0)  starts = s32[40,1] parameter(1)  updates = f32[40] parameter(2)
+        ROOT y = f32[40,1] scatter(x, starts, updates), update_window_dims={}, inserted_window_dims={1},
+            scatter_dims_to_operand_dims={1}, input_batching_dims={0}, scatter_indices_batching_dims={0},
+            index_vector_dim=1, to_apply=add"""),
+        np.ones((40, 1), np.float32),
+        starts,
+        np.full(40, 2, np.float32),
+    )
+    assert np.array_equal(result, 1 + 2 * (starts == 0))

@@ -83,3 +83,11 @@ def test_shrinking_keeps_the_failure_and_a_valid_program(tmp_path):
     (tmp_path / "smaller.hlo").write_text(smaller)
     output_of("check", "--target", "reference", tmp_path / "smaller.hlo")
     assert shrink(smaller, ["true"]) is None
+
+
+@batches(SEEDS[2::3])
+def test_the_optimised_module_reads_back_and_still_agrees(seeds, tmp_path):
+    paths = write_programs(seeds, tmp_path)
+    for path in paths:
+        path.write_text(output_of("compile", path, "--emit", "hlo"))
+    check(paths)

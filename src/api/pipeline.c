@@ -20,6 +20,7 @@ static const Pass pipeline[] = {
     {"lower-contractions", lower_contractions},
     {"shape-reductions", shape_reductions},
     {"simplify", simplify},
+    {"split-concatenates", split_concatenates},
     {"fuse-multiply-adds", fuse_multiply_adds},
     {"fuse", fuse_kernels},
 };

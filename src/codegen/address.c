@@ -15,7 +15,7 @@ const Index *index_of_value(Emitter *emitter, Value value, int64_t low, int64_t 
 }
 
 const Index *index_of_lane(Emitter *emitter, int count, int lanes) {
-    int64_t numbers[64];
+    int64_t numbers[MOST_LANES] = {0};
     for (int lane = 0; lane < lanes; lane++)
         numbers[lane] = smaller(lane, count - 1);
     Value value = {

@@ -260,7 +260,7 @@ static LLVMValueRef reinterpret(const Site *site, Value from, ElementType type) 
 }
 
 static LLVMValueRef spread(Emitter *emitter, LLVMValueRef scalar, int lanes) {
-    static const int64_t zeros[64] = {0};
+    static const int64_t zeros[MOST_LANES] = {0};
     LLVMValueRef vector =
         LLVMBuildInsertElement(emitter->builder, LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), lanes)),
                                scalar, constant_index(emitter, 0).llvm, "");

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_LANES = 128, RARE_WEIGHT = 2000 };
+enum { RARE_WEIGHT = 2000 };
 
 LLVMBasicBlockRef new_block(const Emitter *emitter) {
     return LLVMAppendBasicBlockInContext(emitter->unit->context, emitter->function, "");

@@ -8,47 +8,40 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
-static struct {
-    char *triple;
-} host;
+static char *host_triple;
 
 static void initialize(void) {
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
-    host.triple = LLVMGetDefaultTargetTriple();
+    host_triple = LLVMGetDefaultTargetTriple();
 
     // Passes that mend what a general compiler leaves, and find nothing to gain in our code.
-    const char *options[64] = {"fusee",
-                               "-disable-lsr",
-                               "-disable-cgp",
-                               "-disable-machine-cse",
-                               "-disable-machine-sink",
-                               "-disable-branch-fold",
-                               "-disable-tail-duplicate",
-                               "-disable-early-taildup",
-                               "-disable-copyprop",
-                               "-disable-early-ifcvt",
-                               "-x86-cmov-converter=false",
-                               "-disable-x86-domain-reassignment",
-                               "-disable-constant-hoisting",
-                               "-disable-partial-libcall-inlining",
-                               "-disable-mergeicmps",
-                               "-disable-post-ra",
-                               "-disable-postra-machine-licm",
-                               "-disable-postra-machine-sink",
-                               "-disable-ssc",
-                               "-x86-machine-combiner=false",
-                               "-enable-shrink-wrap=false",
-                               "-disable-x86-lea-opt",
-                               "-x86-disable-avoid-SFB"};
-    int count = 23;
-    char *extra = getenv("FUSEE_LLVM");
-    for (char *word = extra ? strtok(extra, " ") : NULL; word; word = strtok(NULL, " "))
-        options[count++] = word;
-    LLVMParseCommandLineOptions(count, options, NULL);
+    static const char *const options[] = {"fusee",
+                                          "-disable-lsr",
+                                          "-disable-cgp",
+                                          "-disable-machine-cse",
+                                          "-disable-machine-sink",
+                                          "-disable-branch-fold",
+                                          "-disable-tail-duplicate",
+                                          "-disable-early-taildup",
+                                          "-disable-copyprop",
+                                          "-disable-early-ifcvt",
+                                          "-x86-cmov-converter=false",
+                                          "-disable-x86-domain-reassignment",
+                                          "-disable-constant-hoisting",
+                                          "-disable-partial-libcall-inlining",
+                                          "-disable-mergeicmps",
+                                          "-disable-post-ra",
+                                          "-disable-postra-machine-licm",
+                                          "-disable-postra-machine-sink",
+                                          "-disable-ssc",
+                                          "-x86-machine-combiner=false",
+                                          "-enable-shrink-wrap=false",
+                                          "-disable-x86-lea-opt",
+                                          "-x86-disable-avoid-SFB"};
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
 static void initialize_once(void) {
@@ -75,13 +68,12 @@ LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
     initialize_once();
     LLVMTargetRef architecture;
     char *message;
-    if (LLVMGetTargetFromTriple(host.triple, &architecture, &message)) {
+    if (LLVMGetTargetFromTriple(host_triple, &architecture, &message)) {
         fail_with_message(error, message);
         return NULL;
     }
-    return LLVMCreateTargetMachine(architecture, host.triple, target->processor, target->features,
-                                   getenv("FUSEE_O") ? atoi(getenv("FUSEE_O")) : LLVMCodeGenLevelLess,
-                                   LLVMRelocPIC, LLVMCodeModelSmall);
+    return LLVMCreateTargetMachine(architecture, host_triple, target->processor, target->features,
+                                   LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
 Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machine, Error *error) {
@@ -92,7 +84,7 @@ Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machi
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(unit.module, layout);
     LLVMDisposeTargetData(layout);
-    LLVMSetTarget(unit.module, host.triple);
+    LLVMSetTarget(unit.module, host_triple);
     return unit;
 }
 
@@ -127,15 +119,11 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
 // NOLINTEND(bugprone-reserved-identifier)
 
 // All that LLVM may call for an instruction that the processor lacks.
-#define FOR_EACH_LIBRARY_FUNCTION(X)                                                                         \
-    X(memcpy)                                                                                                \
-    X(memmove)                                                                                               \
-    X(memset)                                                                                                \
-    X(fmod)                                                                                                  \
-    X(fmodf)                                                                                                 \
-    X(fma)                                                                                                   \
-    X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2)         \
-        X(__truncsfhf2)
+// clang-format off
+#define FOR_EACH_LIBRARY_FUNCTION(X) \
+    X(memcpy) X(memmove) X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) \
+    X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2) X(__truncsfhf2)
+// clang-format on
 
 static bool define_library_functions(Loader *loader, Error *error) {
 #define AS_SYMBOL(name)                                                                                      \

@@ -17,7 +17,7 @@ static void transpose_squares(Emitter *emitter, LLVMValueRef *vectors, int count
     for (int round = 1; round < count; round *= 2) {
         LLVMValueRef zipped[LONGEST_SQUARE];
         for (int at = 0; at < count; at++) {
-            int64_t picks[64];
+            int64_t picks[MOST_LANES] = {0};
             for (int lane = 0; lane < lanes; lane++)
                 picks[lane] =
                     lane / count * count + at % 2 * (count / 2) + lane % count / 2 + lane % 2 * lanes;
@@ -30,7 +30,7 @@ static void transpose_squares(Emitter *emitter, LLVMValueRef *vectors, int count
 
 static LLVMValueRef take_lanes(Emitter *emitter, LLVMValueRef first, LLVMValueRef second, int start, int step,
                                int count) {
-    int64_t picks[64];
+    int64_t picks[MOST_LANES] = {0};
     for (int lane = 0; lane < count; lane++)
         picks[lane] = start + lane * step;
     return emit_shuffle(emitter, first, second, count, picks);
@@ -77,7 +77,7 @@ static LLVMValueRef collect(Emitter *emitter, const LLVMValueRef *vectors, int c
                             const int64_t *places) {
     LLVMValueRef result = vectors[0];
     for (int source = count > 1; source < count; source++) {
-        int64_t picks[64];
+        int64_t picks[MOST_LANES] = {0};
         for (int lane = 0; lane < lanes; lane++) {
             int64_t owner = places[lane] / lanes, within = places[lane] % lanes;
             picks[lane] = owner > source    ? -1
@@ -90,21 +90,24 @@ static LLVMValueRef collect(Emitter *emitter, const LLVMValueRef *vectors, int c
     return result;
 }
 
-// Sorts `step` vectors, which hold whole rows, into the columns that are wanted. An even step halves.
+// Sorts `step` vectors, which hold whole rows, into the columns that are wanted.
 static void deal_columns(Emitter *emitter, const LLVMValueRef *vectors, int step, int lanes,
                          LLVMValueRef **wanted) {
-    for (int first = 0; first < (step % 2 ? step : 2); first++) {
-        LLVMValueRef halves[LONGEST_DENSE_ROW / 2], *half_wanted[LONGEST_DENSE_ROW / 2];
-        int64_t places[64];
-        bool is_wanted = false;
+    for (int column = 0; step % 2 && column < step; column++) {
+        int64_t places[MOST_LANES] = {0};
         for (int lane = 0; lane < lanes; lane++)
-            places[lane] = first + (int64_t)lane * step;
-        if (step % 2 && wanted[first])
-            *wanted[first] = step == 1 ? vectors[0] : collect(emitter, vectors, step, lanes, places);
-        for (int at = first; step % 2 == 0 && at < step; at += 2)
+            places[lane] = column + (int64_t)lane * step;
+        if (wanted[column])
+            *wanted[column] = step == 1 ? vectors[0] : collect(emitter, vectors, step, lanes, places);
+    }
+    // An even step halves, as the even and the odd columns part ways.
+    for (int parity = 0; step % 2 == 0 && parity < 2; parity++) {
+        LLVMValueRef halves[LONGEST_DENSE_ROW] = {0}, *half_wanted[LONGEST_DENSE_ROW] = {0};
+        bool is_wanted = false;
+        for (int at = parity; at < step; at += 2)
             is_wanted |= (half_wanted[at / 2] = wanted[at]) != NULL;
         for (int at = 0; is_wanted && at < step; at += 2)
-            halves[at / 2] = take_lanes(emitter, vectors[at], vectors[at + 1], first, 2, lanes);
+            halves[at / 2] = take_lanes(emitter, vectors[at], vectors[at + 1], parity, 2, lanes);
         if (is_wanted)
             deal_columns(emitter, halves, step / 2, lanes, half_wanted);
     }
@@ -115,7 +118,7 @@ static void load_dense(Emitter *emitter, const Bundle *bundle, const Column *col
                        LLVMValueRef *results) {
     int step = (int)bundle->step, lanes = bundle->lanes;
     int64_t span = columns[width - 1].offset - columns[0].offset + (int64_t)(bundle->count - 1) * step + 1;
-    LLVMValueRef vectors[LONGEST_DENSE_ROW], *wanted[LONGEST_DENSE_ROW] = {0};
+    LLVMValueRef vectors[LONGEST_DENSE_ROW] = {0}, *wanted[LONGEST_DENSE_ROW] = {0};
     for (int at = 0; at < step; at++) {
         int64_t start = (int64_t)at * lanes, offset = columns[0].offset + start;
         LLVMValueRef position = bundle->position ? LLVMBuildAdd(emitter->builder, bundle->position,
@@ -136,7 +139,7 @@ static void store_dense(Emitter *emitter, const Bundle *bundle, const Column *co
     for (int at = 0; at < step; at++)
         vectors[at] = columns[at].value;
     for (int start = 0; start < bundle->count * step; start += lanes) {
-        int64_t places[64];
+        int64_t places[MOST_LANES] = {0};
         for (int lane = 0; lane < lanes; lane++)
             places[lane] = (start + lane) % step * lanes + (start + lane) / step;
         store_run(emitter, address_at(emitter, bundle, columns[0].offset + start),
@@ -151,7 +154,7 @@ static void lane_offsets(const Bundle *bundle, const Column *column, int64_t *of
 }
 
 static LLVMValueRef load_column(Emitter *emitter, const Bundle *bundle, const Column *column) {
-    int64_t offsets[64];
+    int64_t offsets[MOST_LANES] = {0};
     lane_offsets(bundle, column, offsets);
     LLVMValueRef mask = bundle->position
                             ? lanes_inside(emitter, bundle->array, bundle->position, bundle->lanes, offsets)
@@ -202,7 +205,7 @@ static int store_some(Emitter *emitter, const Bundle *bundle, const Column *colu
         store_square(emitter, bundle, columns, width);
         return width;
     }
-    int64_t offsets[64];
+    int64_t offsets[MOST_LANES] = {0};
     lane_offsets(bundle, columns, offsets);
     store_scattered(emitter, bundle->array, bundle->address,
                     constant_vector(emitter, TYPE_S64, bundle->lanes, offsets), columns->value,

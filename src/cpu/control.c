@@ -10,7 +10,7 @@
 
 #include <stddef.h>
 
-enum { LARGEST_STACK_BUFFER = 256, LARGEST_INLINE_COPY = 256 };
+enum { LARGEST_STACK_BUFFER = 256, LARGEST_INLINE_COPY = 256, SHORTEST_KERNEL_TABLE = 8 };
 
 typedef struct {
     const Buffer *buffer;
@@ -65,11 +65,20 @@ static void call(Control *control, LLVMValueRef function, int count, LLVMValueRe
     LLVMBuildCall2(control->emitter->builder, type, function, arguments, count, "");
 }
 
-static LLVMValueRef slot_list(Control *control, const Step *step) {
-    int64_t offset = control->slots.count * (int64_t)sizeof(int32_t);
+static LLVMValueRef table_end(Control *control) {
+    return emit_byte_offset(control->emitter, control->slot_table,
+                            control->slots.count * (int64_t)sizeof(int32_t));
+}
+
+static void add_slots(Control *control, const Step *step) {
     FOR_EACH (buffer, step->buffers)
         PUSH(control->emitter->unit->arena, &control->slots, (*buffer)->slot);
-    return emit_byte_offset(control->emitter, control->slot_table, offset);
+}
+
+static LLVMValueRef slot_list(Control *control, const Step *step) {
+    LLVMValueRef list = table_end(control);
+    add_slots(control, step);
+    return list;
 }
 
 static void copy_bytes(Control *control, LLVMValueRef to, LLVMValueRef from, int64_t bytes) {
@@ -108,6 +117,30 @@ static void emit_kernel_step(Control *control, const Step *step) {
     }
     LLVMValueRef buffers = CONTEXT_FIELD(control, buffers), local = CONTEXT_FIELD(control, local);
     call(control, function, 5, (LLVMValueRef[]){buffers, slots, first.llvm, end.llvm, local});
+}
+
+static bool fits_record(const Control *control, const Step *step) {
+    return !control->inline_loop && step->kind == STEP_KERNEL &&
+           tiling_tiles(step_kernel(control->functions, step)->tiling) <= INT32_MAX;
+}
+
+// A long run of calls is quicker to compile as data, and as quick to run.
+static void emit_kernel_table(Control *control, Step *const *steps, int count) {
+    emit_here(control->emitter);
+    LLVMValueRef records = table_end(control);
+    for (int at = 0; at < count; at++) {
+        const Kernel *kernel = step_kernel(control->functions, steps[at]);
+        const Function *function = pair_map_get(&control->functions->by_key, kernel->graph, NULL);
+        int32_t fields[] = {[RECORD_FUNCTION] = function->number,
+                            [RECORD_TILES] = (int32_t)tiling_tiles(kernel->tiling),
+                            [RECORD_IS_PARALLEL] = kernel->is_parallel,
+                            [RECORD_SLOT_COUNT] = steps[at]->buffers.count};
+        for (int field = 0; field < RECORD_FIELDS; field++)
+            PUSH(control->emitter->unit->arena, &control->slots, fields[field]);
+        add_slots(control, steps[at]);
+    }
+    call(control, CONTEXT_FIELD(control, run_kernels), 3,
+         (LLVMValueRef[]){control->context, records, number(control, count)});
 }
 
 static void emit_argsort(Control *control, const Step *step) {
@@ -227,9 +260,18 @@ static void emit_step(Control *control, const Step *step) {
 }
 
 static void emit_steps(Control *control, Steps steps) {
-    FOR_EACH (step, steps)
-        if (arena_has_room(control->emitter->unit->arena, control->emitter->unit->elements.error))
-            emit_step(control, *step);
+    const Unit *unit = control->emitter->unit;
+    for (int at = 0, run; at < steps.count && arena_has_room(unit->arena, unit->elements.error); at += run) {
+        run = 0;
+        while (at + run < steps.count && fits_record(control, steps.items[at + run]))
+            run++;
+        if (run >= SHORTEST_KERNEL_TABLE) {
+            emit_kernel_table(control, steps.items + at, run);
+        } else {
+            emit_step(control, steps.items[at]);
+            run = 1;
+        }
+    }
 }
 
 static bool writes_buffer(const Step *step, int number) {

@@ -39,14 +39,14 @@ static LLVMValueRef resize(Emitter *emitter, LLVMValueRef value, int lanes) {
     if (have == 1)
         return LLVMBuildInsertElement(
             emitter->builder, LLVMConstNull(LLVMVectorType(LLVMTypeOf(value), lanes)), value, zero, "");
-    int64_t picks[64];
+    int64_t picks[MOST_LANES] = {0};
     for (int lane = 0; lane < lanes; lane++)
         picks[lane] = smaller(lane, have);
     return emit_shuffle(emitter, value, NULL, lanes, picks);
 }
 
 static LLVMValueRef reverse(Emitter *emitter, LLVMValueRef value, int count) {
-    int64_t picks[64];
+    int64_t picks[MOST_LANES] = {0};
     for (int lane = 0; lane < lanes_of(value); lane++)
         picks[lane] = lane < count ? count - 1 - lane : lane;
     return emit_shuffle(emitter, value, NULL, lanes_of(value), picks);
@@ -72,7 +72,7 @@ LLVMValueRef load_run(Emitter *emitter, Array array, LLVMValueRef address, LLVMV
         return resize(emitter, plain_load(emitter, array.type, address, count), lanes);
     LLVMValueRef mask = first_lanes(emitter, count, lanes).llvm;
     if (position) { // Lanes past the count may as well be read, if they are inside.
-        int64_t offsets[64];
+        int64_t offsets[MOST_LANES] = {0};
         for (int lane = 0; lane < lanes; lane++)
             offsets[lane] = lane;
         mask = lanes_inside(emitter, array, position, lanes, offsets);

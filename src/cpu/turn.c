@@ -151,7 +151,7 @@ static Value scan_lanes(Turn *turn, const Stage *stage, Value *total, Value term
     Emitter *emitter = turn->emitter;
     const Graph *monoid = stage->node->graphs[0];
     int lanes = turn->memory.lanes;
-    int64_t picks[64];
+    int64_t picks[MOST_LANES] = {0};
     terms = emit_splat(emitter, terms, lanes);
     for (int distance = 1; distance < count; distance *= 2) {
         for (int lane = 0; lane < lanes; lane++)
@@ -332,7 +332,7 @@ static Value fold_totals(Turn *turn, const Graph *monoid, Value *totals) {
             totals[at * turn->width] =
                 emit_combine(emitter, monoid, totals[at * turn->width], totals[(at + half) * turn->width]);
     Value total = totals[0];
-    int64_t numbers[64];
+    int64_t numbers[MOST_LANES] = {0};
     for (int lane = 0; lane < total.lanes; lane++)
         numbers[lane] = lane;
     for (int half = total.lanes / 2; half && across_axis(turn); half /= 2) {

@@ -122,7 +122,8 @@ static void copy_stages(Inner *inner, const Group *group) {
                 !pair_map_get(&inner->values, access->source, NULL))
                 pair_map_set(arena, &inner->values, access->source, NULL, add_operand(inner, access->source));
     }
-    qsort((void *)nodes.items, (size_t)nodes.count, sizeof *nodes.items, compare_ids);
+    if (nodes.count > 1)
+        qsort((void *)nodes.items, (size_t)nodes.count, sizeof *nodes.items, compare_ids);
     for (int at = 0; at < nodes.count; at++)
         if (!at || nodes.items[at] != nodes.items[at - 1])
             copy_inner_node(inner, group, nodes.items[at]);

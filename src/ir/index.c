@@ -281,7 +281,7 @@ const Point *point_of(IndexPool *pool, Shape shape, const Index *const *coordina
 }
 
 const Point *point_at_offset(IndexPool *pool, Shape shape, const Index *offset) {
-    const Index *coordinates[MAX_RANK];
+    const Index *coordinates[MAX_RANK] = {0};
     index_unflatten(pool, offset, shape_sizes(shape), coordinates);
     return point_of(pool, shape, coordinates);
 }

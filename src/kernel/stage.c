@@ -80,6 +80,7 @@ static const Index *read_unknown_start(void *state, const Node *node, const Poin
         start = index_variable(starts->pool, 0, highest, point->dependencies, NULL);
         pair_map_set(starts->pool->arena, &starts->known, node, point, (void *)start);
     }
+    starts->dependencies |= point->dependencies;
     starts->visit(starts->state, node, point);
     return start;
 }
@@ -122,9 +123,8 @@ static void add_digit(Arena *arena, Digits *digits, Digit digit) {
     PUSH(arena, digits, digit);
 }
 
-static Digits offset_digits(Arena *arena, Shape domain, const Index *offset) {
+static Digits offset_digits(Arena *arena, Shape domain, const Index *offset, uint64_t irregular) {
     Digits digits = {0};
-    uint64_t irregular = 0;
     for (int at = 0; at < offset->term_count; at++) {
         Digit digit;
         if (atom_digit(offset->terms[at].atom, &digit))
@@ -182,7 +182,7 @@ typedef struct {
 
 static Access describe_access(Walk *walk, const Node *source, Shape shape, const Point *point) {
     Access access = {.source = source, .offset = point_offset(walk->pool, shape, point)};
-    access.digits = offset_digits(walk->pool->arena, walk->stage->domain, access.offset);
+    access.digits = offset_digits(walk->pool->arena, walk->stage->domain, access.offset, 0);
     access.exact = exact_digits(walk->pool->arena, shape, point);
     access.is_identity =
         access.offset == walk->position && shape_elements(shape) == shape_elements(walk->stage->domain);
@@ -196,7 +196,7 @@ static void add_index_use(Walk *walk, const Index *index, bool is_condition) {
     pair_map_set(arena, &walk->seen, index, is_condition ? walk : NULL, walk);
     PUSH(arena, &walk->stage->reads,
          (Access){.offset = index,
-                  .digits = offset_digits(arena, walk->stage->domain, index),
+                  .digits = offset_digits(arena, walk->stage->domain, index, 0),
                   .is_condition = is_condition});
 }
 
@@ -308,8 +308,13 @@ Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, con
     else
         describe_combiner(&walk, point);
 
+    walk.starts.dependencies = 0;
     const Point *destination = stage_destination(pool, node, point, unknown_starts(&walk.starts));
     stage->write = describe_access(&walk, node, node_result_shape(node, 0), destination);
+    // Even where only a start of 0 fits, a scatter must test each start on its own.
+    if (node->opcode == OP_SCATTER)
+        stage->write.digits =
+            offset_digits(pool->arena, stage->domain, stage->write.offset, walk.starts.dependencies);
     // Tiles may split the stage along the write's exact digits.
     if (node->opcode == OP_DYNAMIC_UPDATE_SLICE) {
         stage->write.exact = exact_digits(pool->arena, stage->domain, point);

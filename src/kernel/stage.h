@@ -75,6 +75,7 @@ const Point *stage_unknown_point(IndexPool *pool, Shape domain);
 typedef struct {
     IndexPool *pool;
     PairMap known;
+    uint64_t dependencies; // Of all the starts read so far.
     void (*visit)(void *state, const Node *node, const Point *point);
     void *state;
 } UnknownStarts;

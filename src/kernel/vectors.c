@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_LANES = 64, MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400, LOOK_AHEAD = 90 };
+enum { MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400, LOOK_AHEAD = 90 };
 
 // What an instruction of code must save to be worth compiling: a share of the nest's time, up to a limit.
 static const double SHARE_FOR_INSTRUCTION = 1.0 / 800, MOST_CYCLES_FOR_INSTRUCTION = 1000;

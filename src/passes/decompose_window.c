@@ -15,21 +15,12 @@ static bool is_plain_along(const Node *node, int dimension) {
            window[WINDOW_DILATIONS].values[dimension] == 1 && !window[WINDOW_REVERSALS].values[dimension];
 }
 
-// Whether combining with the initial value many times, as padding does, is the same as doing it once.
-static bool is_idempotent(Opcode monoid, const Node *initial) {
-    ElementType type = initial->shape.type;
-    uint64_t bits;
-    if (monoid == OP_MAXIMUM || monoid == OP_MINIMUM || monoid == OP_AND || monoid == OP_OR)
-        return true;
-    return node_is_splat(initial, &bits) && bits_to_double(type, bits) == (monoid == OP_MULTIPLY);
-}
-
 // A window that always reaches back to the start of one dimension, or on to its end, is a scan.
 static Node *recognise_scan(Builder *builder, const Node *node) {
     const Integers *window = node->attributes;
     Node *operand = node->operands[0], *initial = node->operands[1];
     Opcode monoid;
-    if (!graph_monoid(node->graphs[0], &monoid) || !is_idempotent(monoid, initial))
+    if (!graph_monoid(node->graphs[0], &monoid))
         return NULL;
     int dimension = -1;
     for (int at = 0; at < operand->shape.rank; at++) {
@@ -74,15 +65,58 @@ static Node *reduce_taps(Builder *builder, const Graph *reducer, Node *const *op
                                        .attributes = &dimensions});
 }
 
+static bool has_padding(const Node *node) {
+    const Integers *window = node->attributes;
+    for (int at = 0; at < window[WINDOW_SIZES].count; at++)
+        if (window[WINDOW_PAD_LOW].values[at] > 0 || window[WINDOW_PAD_HIGH].values[at] > 0 ||
+            window[WINDOW_BASE_DILATIONS].values[at] > 1)
+            return true;
+    return false;
+}
+
+// The reducer with one more component, which says whether a term counts. It relies on terms coming in order.
+static const Graph *build_skipping_reducer(const Builder *outer, const Graph *reducer) {
+    Builder builder = builder_nested(outer);
+    int count = reducer->result_count;
+    Node **arguments = NEW_ARRAY(builder.arena, Node *, 2 * count),
+         **results = NEW_ARRAY(builder.arena, Node *, count + 1);
+    for (int at = 0; at < 2 * count; at++) {
+        arguments[at] = build_parameter(&builder, reducer->nodes[at]->shape);
+        if (at % count == count - 1)
+            results[count] = build_parameter(&builder, (Shape){.type = TYPE_PRED});
+    }
+    Node *combined = build_inline(&builder, reducer, arguments);
+    for (int at = 0; at < count; at++)
+        results[at] = build_ternary(&builder, OP_SELECT, results[count], build_result(&builder, combined, at),
+                                    arguments[at]);
+    return builder_finish(&builder, count + 1, results);
+}
+
+// As in XLA, padding and the holes of a dilation are skipped, so the initial value counts once.
 Node *decompose_reduce_window(Builder *builder, const Node *node) {
     Node *scan = recognise_scan(builder, node);
     if (scan)
         return scan;
     int count = node_result_count(node);
-    Node **operands = COPY_ARRAY(builder->arena, Node *, node->operands, 2 * count);
-    for (int at = 0; at < count; at++)
-        operands[at] = build_windows(builder, operands[at], operands[count + at], node->attributes);
-    return reduce_taps(builder, node->graphs[0], operands);
+    Opcode monoid;
+    bool is_monoid = graph_monoid(node->graphs[0], &monoid), is_flagged = !is_monoid && has_padding(node);
+    int width = count + is_flagged;
+    Node **operands = NEW_ARRAY(builder->arena, Node *, 2 * width);
+    for (int at = 0; at < count; at++) {
+        Node *initial = operands[width + at] = node->operands[count + at];
+        Node *padding = is_monoid ? build_identity(builder, monoid, initial->shape.type) : initial;
+        operands[at] = build_windows(builder, node->operands[at], padding, node->attributes);
+    }
+    if (!is_flagged)
+        return reduce_taps(builder, node->graphs[0], operands);
+    Node *everywhere = build_splat(builder, shape_with_type(node->operands[0]->shape, TYPE_PRED), true);
+    operands[width + count] = build_splat(builder, (Shape){.type = TYPE_PRED}, false);
+    operands[count] = build_windows(builder, everywhere, operands[width + count], node->attributes);
+    const Graph *reducer = build_skipping_reducer(builder, node->graphs[0]);
+    Node *reduced = reducer ? reduce_taps(builder, reducer, operands) : NULL;
+    for (int at = 0; reduced && at < count; at++)
+        operands[at] = build_result(builder, reduced, at);
+    return reduced ? build_tuple(builder, count, operands) : NULL;
 }
 
 // A reducer of (value, label) that keeps what `select` prefers. Padding has a negative label, and loses.

@@ -1,7 +1,7 @@
 // Fused multiply-adds are chosen here, on the graph, so that a value has the same bits in every kernel
 // that computes it.
-#include "ir/builder.h"
 #include "passes/passes.h"
+#include "passes/rebuild.h"
 
 static bool is_private_product(const Node *node, const int *uses) {
     return node->opcode == OP_MULTIPLY && uses[node->id] == 1;
@@ -41,6 +41,5 @@ bool fuse_multiply_adds(Module *module, const PassOptions *options, Error *error
     (void)options;
     PairMap counted = {0};
     Rewrite rewrite = {.rule = contract_rule, .state = &counted, .skip_scalar_graphs = true};
-    module->entry = rewrite_graph(module, module->entry, rewrite, error);
-    return module->entry != NULL;
+    return set_entry(module, rewrite_graph(module, module->entry, rewrite, error));
 }

@@ -5,8 +5,8 @@
 // An operand is copied first only when that pays. A copy that shares the product's kernel is tile-local,
 // and so is a packed panel.
 #include "base/integer.h"
-#include "ir/builder.h"
 #include "passes/passes.h"
+#include "passes/rebuild.h"
 #include "passes/window.h"
 
 enum {
@@ -313,7 +313,6 @@ static Node *lower(Builder *builder, const Node *node) {
 
 bool lower_contractions(Module *module, const PassOptions *options, Error *error) {
     (void)options;
-    module->entry =
-        rewrite_graph(module, module->entry, (Rewrite){.rule = lower, .skip_scalar_graphs = true}, error);
-    return module->entry != NULL;
+    return set_entry(module, rewrite_graph(module, module->entry,
+                                           (Rewrite){.rule = lower, .skip_scalar_graphs = true}, error));
 }

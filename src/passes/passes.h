@@ -29,5 +29,7 @@ bool lower_contractions(Module *module, const PassOptions *options, Error *error
 // Reduces narrow floats in f32, splits reductions with too few results to share out, and leaves no
 // reversed scan.
 bool shape_reductions(Module *module, const PassOptions *options, Error *error);
+// Leaves no concatenate of more than 128 operands.
+bool split_concatenates(Module *module, const PassOptions *options, Error *error);
 // Turns a sum of a product that nothing else uses into an fma.
 bool fuse_multiply_adds(Module *module, const PassOptions *options, Error *error);

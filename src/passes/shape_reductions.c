@@ -1,8 +1,8 @@
 // Gives reductions and scans the forms that schedule well. Any that regroups here does so by the shape
 // alone, so the order of a sum never depends on the number of threads.
 #include "base/integer.h"
-#include "ir/builder.h"
 #include "passes/passes.h"
+#include "passes/rebuild.h"
 
 enum {
     FEWEST_SPLIT_TERMS = 1 << 16, // Less is not worth sharing out.
@@ -157,6 +157,5 @@ static Node *reshape_reduction(Builder *builder, const Node *node) {
 bool shape_reductions(Module *module, const PassOptions *options, Error *error) {
     (void)options;
     Rewrite rewrite = {.rule = reshape_reduction, .skip_scalar_graphs = true};
-    module->entry = rewrite_graph(module, module->entry, rewrite, error);
-    return module->entry != NULL;
+    return set_entry(module, rewrite_graph(module, module->entry, rewrite, error));
 }

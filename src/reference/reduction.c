@@ -141,18 +141,6 @@ static int cumulative_dimension(const Node *node) {
     return found;
 }
 
-// Whether reading the initial values many times is the same as reading them once.
-static bool is_idempotent(const Fold *fold, const Array *initial) {
-    for (int at = 0; fold->accumulators && at < fold->count; at++) {
-        Range once = array_load(&initial[at], 0);
-        Range twice =
-            range_binary(fold->accumulators[at].opcode, initial[at].type, once, once, ROUNDING_PLAIN);
-        if (!range_is_exact(once) || !range_contains(initial[at].type, once, twice.low))
-            return false;
-    }
-    return fold->accumulators != NULL;
-}
-
 static Walk walk_taps(const Node *node) {
     return walk_all(shape_of(TYPE_PRED, node->attributes[WINDOW_SIZES]));
 }
@@ -164,7 +152,7 @@ void evaluate_reduce_window(const Step *step) {
         return;
     const Array *initial = step->operands + fold.count;
     int dimension = cumulative_dimension(node);
-    if (dimension >= 0 && is_idempotent(&fold, initial)) { // Window by window would take quadratic time.
+    if (dimension >= 0 && fold.accumulators) { // Window by window would take quadratic time.
         store_prefixes(step, &fold, dimension, node->attributes[WINDOW_PAD_HIGH].values[dimension] > 0,
                        initial);
         return;
@@ -175,7 +163,8 @@ void evaluate_reduce_window(const Step *step) {
         fold_start(&fold, initial, 0);
         WALK (taps) {
             int64_t source = window_source(node, &operand, positions.index, taps.index);
-            fold_add(&fold, source < 0 ? initial : step->operands, larger(source, 0));
+            if (source >= 0)
+                fold_add(&fold, step->operands, source);
         }
         fold_store(&fold, step->results, positions.offset);
     }

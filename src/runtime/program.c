@@ -54,6 +54,16 @@ static void launch_kernel(RunContext *context, KernelFunction kernel, const int3
     threads_run(run->threads, tiles, run_tiles, &launch);
 }
 
+static void run_kernels(RunContext *context, const int32_t *records, int64_t count) {
+    for (; count; count--, records += RECORD_FIELDS + records[RECORD_SLOT_COUNT]) {
+        KernelFunction kernel = (KernelFunction)context->functions[records[RECORD_FUNCTION]];
+        if (records[RECORD_IS_PARALLEL])
+            launch_kernel(context, kernel, records + RECORD_FIELDS, records[RECORD_TILES]);
+        else
+            kernel(context->buffers, records + RECORD_FIELDS, 0, records[RECORD_TILES], context->local);
+    }
+}
+
 static void run_argsort(RunContext *context, const int32_t *slots, int64_t rows, int64_t length, int64_t keep,
                         int64_t key_bytes, LessFunction less) {
     Run *run = (Run *)context;
@@ -192,7 +202,8 @@ bool program_run(const Program *program, RunOptions options, const void *const *
     Run run = {.context = {.functions = program->functions,
                            .launch = launch_kernel,
                            .argsort = run_argsort,
-                           .copy = copy_bytes},
+                           .copy = copy_bytes,
+                           .run_kernels = run_kernels},
                .program = program,
                .parameters = parameters,
                .results = results,

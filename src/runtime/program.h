@@ -15,6 +15,8 @@ typedef void (*KernelFunction)(void *const *buffers, const int32_t *slots, int64
 // Whether element `left` of the arrays goes before element `right`, both counted from the arrays' starts.
 typedef int32_t (*LessFunction)(void *const *buffers, const int32_t *slots, int64_t left, int64_t right);
 
+enum { RECORD_FUNCTION, RECORD_TILES, RECORD_IS_PARALLEL, RECORD_SLOT_COUNT, RECORD_FIELDS };
+
 typedef struct RunContext RunContext;
 
 // Generated code reads these fields by offset. Every one is a pointer.
@@ -30,6 +32,8 @@ struct RunContext {
                     int64_t key_bytes, LessFunction less);
     // memcpy, on several threads if that pays.
     void (*copy)(RunContext *context, void *destination, const void *source, int64_t bytes);
+    // Runs `count` kernels in turn, each described by the RECORD_ fields and then its slots.
+    void (*run_kernels)(RunContext *context, const int32_t *records, int64_t count);
 };
 
 typedef enum { SLOT_PARAMETER, SLOT_RESULT, SLOT_CONSTANT, SLOT_TEMPORARY } SlotKind;

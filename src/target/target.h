@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { MOST_LANES = 64 }; // Of any vector, on any target.
+
 typedef struct {
     int vector_bytes, vector_registers;
     int narrowest_masked_bytes;         // The smallest element that loads and stores can mask in hardware.
