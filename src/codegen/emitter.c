@@ -18,8 +18,11 @@ void add_function_attribute(const Emitter *emitter, const char *name) {
 
 Emitter emitter_open(Unit *unit, const char *name, LLVMTypeRef result, int count, LLVMTypeRef *parameters) {
     Emitter emitter = {.unit = unit, .builder = unit->builder, .pool = {.arena = unit->arena}};
-    emitter.function = LLVMAddFunction(unit->module, name ? name : "helper",
-                                       LLVMFunctionType(result, parameters, count, false));
+    emitter.function =
+        name ? LLVMGetNamedFunction(unit->module, name) : NULL; // A caller may have declared it.
+    if (!emitter.function)
+        emitter.function = LLVMAddFunction(unit->module, name ? name : "helper",
+                                           LLVMFunctionType(result, parameters, count, false));
     if (!name)
         LLVMSetLinkage(emitter.function, LLVMInternalLinkage);
     add_function_attribute(&emitter, "nounwind");

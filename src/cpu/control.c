@@ -106,7 +106,7 @@ static void emit_kernel_step(Control *control, const Step *step) {
           end = constant_index(control->emitter, tiling_tiles(kernel->tiling));
     if (control->inline_loop) {
         Arrays arrays = {find_inline, &(InlineCall){control, step}, CONTEXT_FIELD(control, local), true};
-        emit_tiles(control->emitter, kernel, arrays, first, end);
+        emit_tiles(control->emitter, kernel, arrays, first, end, (NestCaller){0});
         return;
     }
     LLVMValueRef function = function_for(control, kernel->graph), slots = slot_list(control, step);

@@ -5,7 +5,10 @@
 #include "cpu/tile.h"
 
 enum {
+    KERNEL_PARAMETERS = 5,
     LOOP_CODE_BUDGET = 1500,
+    SMALLEST_SPLIT_KERNEL = 70,
+    FEWEST_SPLIT_TILE_CYCLES = 1200, // Enough to hide a few calls.
     LONGEST_INLINE_KERNEL_CYCLES =
         4000, // Beyond this a call costs nothing, and lets equal kernels share code.
 };
@@ -82,6 +85,33 @@ static void list_steps(Lister *lister, Steps steps) {
     }
 }
 
+static void split_dominant_kernel(Lister *lister) {
+    Functions *functions = lister->functions;
+    Function *largest = functions->all.items[0];
+    int64_t total = 0;
+    FOR_EACH (function, functions->all) {
+        total += (*function)->size;
+        largest = (*function)->size > largest->size ? *function : largest;
+    }
+    if (largest->kind != FUNCTION_KERNEL || largest->size < SMALLEST_SPLIT_KERNEL ||
+        3 * (int64_t)largest->size < 2 * total)
+        return;
+    const Kernel *kernel = pair_map_get(&functions->kernels, largest->graph, NULL);
+    double cycles = 0;
+    FOR_EACH (nest, kernel->nests)
+        cycles += nest->cycles;
+    if (cycles < (double)tiling_tiles(kernel->tiling) * FEWEST_SPLIT_TILE_CYCLES)
+        return;
+    FOR_EACH (nest, kernel->nests)
+        if (nest->size >= SMALLEST_SPLIT_KERNEL / 4 && 3 * (largest->size - nest->size) >= kernel->size) {
+            add_function(
+                lister, nest,
+                (Function){
+                    .kind = FUNCTION_NEST, .graph = largest->graph, .nest = nest, .size = nest->size + 10});
+            largest->size -= nest->size;
+        }
+}
+
 bool list_functions(Module *module, const Target *target, Functions *functions, Error *error) {
     Lister lister = {&module->arena, scheduler_open(module, target, error), functions};
     *functions = (Functions){0};
@@ -90,11 +120,12 @@ bool list_functions(Module *module, const Target *target, Functions *functions, 
         return false;
     add_function(&lister, functions, (Function){.kind = FUNCTION_ENTRY});
     list_steps(&lister, functions->plan.steps);
+    split_dominant_kernel(&lister);
     return !error->failed;
 }
 
 FunctionName function_name(const Function *function) {
-    static const char *const kinds[] = {"entry", "kernel", "comparator", "loop"};
+    static const char *const kinds[] = {"entry", "kernel", "nest", "comparator", "loop"};
     FunctionName name;
     snprintf(name.text, sizeof name.text, "%s_%d", kinds[function->kind], function->number);
     return name;
@@ -121,13 +152,40 @@ static Value index_parameter(const Emitter *emitter, int number) {
     return (Value){.llvm = LLVMGetParam(emitter->function, number), .type = TYPE_S64, .lanes = 1};
 }
 
+static LLVMValueRef declare_like(const Emitter *emitter, const char *name) {
+    LLVMValueRef function = LLVMGetNamedFunction(emitter->unit->module, name);
+    return function ? function
+                    : LLVMAddFunction(emitter->unit->module, name, LLVMGlobalGetValueType(emitter->function));
+}
+
+// A nest with a function of its own is called by name, as a kernel on one tile.
+static bool call_nest(const void *state, Emitter *emitter, const Nest *nest, Value tile) {
+    const Function *function = pair_map_get(&((const Functions *)state)->by_key, nest, NULL);
+    if (!function)
+        return false;
+    LLVMValueRef callee = declare_like(emitter, function_name(function).text), arguments[KERNEL_PARAMETERS];
+    LLVMGetParams(emitter->function, arguments);
+    arguments[2] = tile.llvm;
+    emit_here(emitter);
+    LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee, arguments, KERNEL_PARAMETERS,
+                   "");
+    return true;
+}
+
 // A KernelFunction.
-static void emit_kernel(Unit *unit, const char *name, const Kernel *kernel) {
+static void emit_kernel(Unit *unit, const Functions *functions, const Function *function) {
+    const Kernel *kernel = pair_map_get(&functions->kernels, function->graph, NULL);
     LLVMTypeRef pointer = pointer_type(unit), index = memory_type(unit, TYPE_S64, 1);
-    Emitter emitter = emitter_open(unit, name, LLVMVoidTypeInContext(unit->context), 5,
-                                   (LLVMTypeRef[]){pointer, pointer, index, index, pointer});
+    Emitter emitter =
+        emitter_open(unit, function_name(function).text, LLVMVoidTypeInContext(unit->context),
+                     KERNEL_PARAMETERS, (LLVMTypeRef[]){pointer, pointer, index, index, pointer});
     Arrays arrays = {.find = find_by_slot, .local = LLVMGetParam(emitter.function, 4)};
-    emit_tiles(&emitter, kernel, arrays, index_parameter(&emitter, 2), index_parameter(&emitter, 3));
+    Value begin = index_parameter(&emitter, 2);
+    if (function->nest)
+        emit_nest(open_tile(&emitter, kernel, arrays, begin), function->nest);
+    else
+        emit_tiles(&emitter, kernel, arrays, begin, index_parameter(&emitter, 3),
+                   (NestCaller){call_nest, functions});
     emitter_close(&emitter, NULL);
 }
 
@@ -150,9 +208,8 @@ static void emit_comparator(Unit *unit, const char *name, const Graph *graph) {
 }
 
 void emit_function(Unit *unit, const Functions *functions, const Function *function) {
-    if (function->kind == FUNCTION_KERNEL)
-        emit_kernel(unit, function_name(function).text,
-                    pair_map_get(&functions->kernels, function->graph, NULL));
+    if (function->kind == FUNCTION_KERNEL || function->kind == FUNCTION_NEST)
+        emit_kernel(unit, functions, function);
     else if (function->kind == FUNCTION_COMPARATOR)
         emit_comparator(unit, function_name(function).text, function->graph);
     else

@@ -1,5 +1,5 @@
-// The functions that a CPU program is made of. They reach one another through a table, by number, so each
-// can be compiled on its own.
+// The functions that a CPU program is made of. Each can be compiled on its own, as the entry reaches the
+// others through a table, by number.
 #pragma once
 
 #include "codegen/emitter.h"
@@ -9,6 +9,8 @@
 typedef enum {
     FUNCTION_ENTRY,
     FUNCTION_KERNEL,
+    FUNCTION_NEST, // One nest of a kernel that is most of the program, so that threads can share its
+                   // compiling.
     FUNCTION_COMPARATOR,
     FUNCTION_LOOP, // A small while with its kernels inline and its state in registers.
 } FunctionKind;
@@ -16,15 +18,16 @@ typedef enum {
 typedef struct {
     FunctionKind kind;
     int number;
-    const Graph *graph; // A kernel's or a comparator's.
+    const Graph *graph; // A kernel's, a nest's or a comparator's.
     const Step *loop;
+    const Nest *nest;
     int size; // Instructions, roughly.
 } Function;
 
 typedef struct {
     Plan plan;
     LIST(Function *) all; // The entry first.
-    PairMap by_key;       // By graph, or by a loop's step.
+    PairMap by_key;       // By graph, by nest, or by a loop's step.
     PairMap kernels;      // By graph.
     int64_t local_bytes;
 } Functions;

@@ -107,20 +107,28 @@ static void locate_tile(Tile *tile, const Index *number) {
     tile->start = index_add(pool, index_affine(pool, tile->run, tiling.run, 0), tile->block, tiling.block);
 }
 
-void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end) {
-    Tile tile = {.emitter = emitter, .kernel = kernel, .arrays = arrays};
-    tile.stack_locals = NEW_ARRAY(emitter->unit->arena, LLVMValueRef, kernel->locals.count);
+Tile *open_tile(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value number) {
+    Tile *tile = NEW(emitter->unit->arena, Tile);
+    *tile = (Tile){.emitter = emitter, .kernel = kernel, .arrays = arrays};
+    tile->stack_locals = NEW_ARRAY(emitter->unit->arena, LLVMValueRef, kernel->locals.count);
     for (int at = 0; at < kernel->locals.count && arrays.keeps_small_locals_on_stack; at++)
         if (kernel->locals.items[at].bytes <= LARGEST_STACK_LOCAL)
-            tile.stack_locals[at] = emit_stack_buffer(emitter, kernel->locals.items[at].bytes);
-    int64_t tiles = tiling_tiles(kernel->tiling);
-    Loop loop = {.counter = constant_index(emitter, 0)};
-    if (tiles > 1)
-        loop = loop_open(emitter, begin, end, 1, 0, NULL);
+            tile->stack_locals[at] = emit_stack_buffer(emitter, kernel->locals.items[at].bytes);
     emitter_forget(emitter);
-    locate_tile(&tile, index_of_value(emitter, loop.counter, 0, tiles - 1));
+    locate_tile(tile, index_of_value(emitter, number, 0, tiling_tiles(kernel->tiling) - 1));
+    return tile;
+}
+
+void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end,
+                NestCaller caller) {
+    bool has_loop = tiling_tiles(kernel->tiling) > 1;
+    Loop loop = {.counter = constant_index(emitter, 0)};
+    if (has_loop)
+        loop = loop_open(emitter, begin, end, 1, 0, NULL);
+    Tile *tile = open_tile(emitter, kernel, arrays, loop.counter);
     FOR_EACH (nest, kernel->nests)
-        emit_nest(&tile, nest);
-    if (tiles > 1)
+        if (!caller.call || !caller.call(caller.state, emitter, nest, loop.counter))
+            emit_nest(tile, nest);
+    if (has_loop)
         loop_close(emitter, &loop);
 }

@@ -21,8 +21,16 @@ typedef struct {
     const Index *start;         // The first position, along the whole tile axis.
 } Tile;
 
+// May emit a call in place of a nest, and says whether it did. Zero never does.
+typedef struct {
+    bool (*call)(const void *state, Emitter *emitter, const Nest *nest, Value tile);
+    const void *state;
+} NestCaller;
+
 // Emits the loop over tiles [begin, end).
-void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end);
+void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end,
+                NestCaller caller);
+Tile *open_tile(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value number);
 void emit_nest(Tile *tile, const Nest *nest);
 
 // One result of a stage, or an operand. Its base is NULL if it is stored nowhere.

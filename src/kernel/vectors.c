@@ -13,7 +13,7 @@
 enum { MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400, LOOK_AHEAD = 90 };
 
 // What an instruction of code must save to be worth compiling: a share of the nest's time, up to a limit.
-static const double SHARE_FOR_INSTRUCTION = 1.0 / 800, MOST_CYCLES_FOR_INSTRUCTION = 1000;
+static const double SHARE_FOR_INSTRUCTION = 1.0 / 600, MOST_CYCLES_FOR_INSTRUCTION = 1000;
 
 typedef struct {
     double cycles, size;
@@ -115,8 +115,7 @@ static Cost estimate(const Search *search, const Choice *choice) {
     }
     bool is_across = choice->lane_axis >= 0 && search->axes[choice->lane_axis].is_ordered;
     int registers = registers_per_vector(search, choice);
-    double memory = 0, finish = 0, stalls = 0,
-           size = search->arithmetic_size * copies * (0.3 + 0.7 * registers);
+    double memory = 0, finish = 0, stalls = 0, size = search->arithmetic_size * copies * registers;
     FOR_EACH (stream, search->streams) {
         Cost cost = stream_cost(search, choice, stream);
         *(stream->is_per_result ? &finish : &memory) += cost.cycles;

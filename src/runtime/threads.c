@@ -27,6 +27,8 @@ enum {
     // Waking a sleeper takes tens of microseconds, so a worker stays awake across short serial stretches.
     WORKER_SPIN_NANOSECONDS = 250000,
     CALLER_SPIN_NANOSECONDS = 100000,
+    SHORTEST_NAP_NANOSECONDS = 50000,
+    LONGEST_NAP_NANOSECONDS = 5000000,
     PAUSES_PER_LOOK_AT_CLOCK = 128,
     BITES = 4, // A thread takes this fraction of what is left of a share.
     GATE_OPEN = 1 << 30,
@@ -38,6 +40,9 @@ typedef struct {
     // The units not yet taken: the first in the low half, the end in the high half. Two cache lines, since
     // processors fetch them in pairs.
     _Alignas(128) _Atomic uint64_t range;
+    _Alignas(128) atomic_bool is_working; // The rest is about the share's worker.
+    pthread_t worker;
+    struct timespec time_used; // When the caller last looked.
 } Share;
 
 typedef struct {
@@ -78,6 +83,10 @@ int threads_available(void) {
 
 static void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint32_t bits) {
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, NULL, NULL, bits);
+}
+
+static void futex_wait_briefly(_Atomic uint32_t *word, uint32_t expected, long nanoseconds) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &(struct timespec){.tv_nsec = nanoseconds});
 }
 
 static void futex_wake(_Atomic uint32_t *word, uint32_t bits) {
@@ -163,8 +172,10 @@ static void *serve(void *share) {
             continue;
         if (atomic_fetch_add(&pool.gate, 1) & GATE_OPEN) {
             Job job = pool.job;
+            atomic_store_explicit(&pool.shares[thread].is_working, true, memory_order_relaxed);
             if (thread < job.threads)
                 work(&job, thread);
+            atomic_store_explicit(&pool.shares[thread].is_working, false, memory_order_relaxed);
         }
         if (--pool.gate == GATE_CALLER_ASLEEP)
             futex_wake(&pool.gate, FUTEX_BITSET_MATCH_ANY);
@@ -193,6 +204,7 @@ static void start_workers(int count) {
         if (starts_elsewhere)
             pthread_setaffinity_np(worker, sizeof allowed, &allowed);
         pthread_setname_np(worker, "fusee");
+        pool.shares[pool.workers + 1].worker = worker;
     }
     pthread_attr_destroy(&attributes);
 }
@@ -209,7 +221,31 @@ static void call_workers(int threads) {
         futex_wake(&pool.call, asleep);
 }
 
+// A worker whose clock stands still has lost its processor to another program, and would wait milliseconds
+// for it while the caller's stands idle. Returns whether one was moved there.
+static bool lend_processor(void) {
+    for (Share *share = pool.shares + 1; share <= pool.shares + pool.workers; share++) {
+        struct timespec before = share->time_used;
+        clockid_t clock;
+        if (!share->is_working || pthread_getcpuclockid(share->worker, &clock) != 0 ||
+            clock_gettime(clock, &share->time_used) != 0 || before.tv_nsec != share->time_used.tv_nsec ||
+            before.tv_sec != share->time_used.tv_sec)
+            continue;
+        cpu_set_t allowed, mine;
+        CPU_ZERO(&mine);
+        CPU_SET(sched_getcpu(), &mine);
+        if (pthread_getaffinity_np(share->worker, sizeof allowed, &allowed) != 0)
+            return false;
+        CPU_AND(&mine, &mine, &allowed);
+        if (pthread_setaffinity_np(share->worker, sizeof mine, &mine) == 0)
+            pthread_setaffinity_np(share->worker, sizeof allowed, &allowed);
+        return true;
+    }
+    return false;
+}
+
 static void close_gate(void) {
+    long nap = SHORTEST_NAP_NANOSECONDS;
     uint32_t inside = pool.gate &= ~(uint32_t)GATE_OPEN;
     for (int64_t deadline = 0; inside; inside = pool.gate) {
         if (!stays(&pool.gate, inside))
@@ -219,8 +255,11 @@ static void close_gate(void) {
         if (clock_nanoseconds() < deadline)
             continue;
         inside = pool.gate |= GATE_CALLER_ASLEEP;
-        if (inside != GATE_CALLER_ASLEEP)
-            futex_wait(&pool.gate, inside, FUTEX_BITSET_MATCH_ANY);
+        if (inside != GATE_CALLER_ASLEEP) {
+            nap =
+                lend_processor() ? LONGEST_NAP_NANOSECONDS : smaller(nap + nap / 4, LONGEST_NAP_NANOSECONDS);
+            futex_wait_briefly(&pool.gate, inside, nap);
+        }
         pool.gate &= ~(uint32_t)GATE_CALLER_ASLEEP;
     }
 }
