@@ -270,8 +270,11 @@ static void choose_tails(Nest *nest, const Kernel *kernel) {
         int64_t turn = axis_turn(axis), repeated = round_up(axis->extent, turn) - axis->extent;
         if (axis->extent <= turn || (!repeated && !axis->cuts.count))
             continue;
-        axis->overlaps = is_repeatable && !axis->is_ordered && !is_shared_out(axis, kernel) &&
-                         (nest->cycles < HOT_CYCLES || repeated * 16 < axis->extent);
+        // Two tiles may write the same values to an output, but a tile's locals end where it does.
+        bool stays_in_bounds = !is_shared_out(axis, kernel) || kernel->nests.count == 1;
+        int64_t affordable = axis->extent / (nest->cycles < (double)HOT_CYCLES * nest->size / 10 ? 4 : 16);
+        axis->overlaps = is_repeatable && !axis->is_ordered && stays_in_bounds &&
+                         (nest->cycles < HOT_CYCLES || repeated <= affordable);
     }
 }
 

@@ -10,7 +10,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_SIDE_COPIES = 12, LONGEST_SQUARE = 16, TURN_CODE_BUDGET = 400, LOOK_AHEAD = 90 };
+enum {
+    MOST_SIDE_COPIES = 12,
+    LONGEST_SQUARE = 16,
+    TURN_CODE_BUDGET = 400,
+    LOOK_AHEAD = 90,
+    FEWEST_WIDENED_ELEMENTS = 1 << 14
+};
 
 // What an instruction of code must save to be worth compiling: a share of the nest's time, up to a limit.
 static const double SHARE_FOR_INSTRUCTION = 1.0 / 600, MOST_CYCLES_FOR_INSTRUCTION = 1000;
@@ -43,7 +49,7 @@ typedef struct {
     int arithmetic_size, natural_lanes, accumulators;
 
     double fixed_positions; // Of the tile axis above its run.
-    bool is_scan, is_update, may_regroup;
+    bool is_scan, is_update, may_regroup, may_widen;
     Choice best;
     Cost best_cost;
     double best_score;
@@ -234,9 +240,8 @@ static void consider_lane_axis(Search *search, int lane_axis) {
         consider(search, balanced);
     }
     Choice wide = plain;
-    for (wide.lanes *= 2;
-         search->effort.work > 8 && !search->is_update && wide.lanes <= smaller(MOST_LANES, extent) &&
-         registers_per_vector(search, &wide) <= search->target->vector_registers / 8;
+    for (wide.lanes *= 2; search->may_widen && wide.lanes <= smaller(MOST_LANES, extent) &&
+                          registers_per_vector(search, &wide) <= search->target->vector_registers / 8;
          wide.lanes *= 2)
         consider(search, wide);
     for (int side = 0; side < search->axis_count; side++) {
@@ -320,9 +325,11 @@ void choose_vectors(Scheduler *scheduler, Nest *nest, NestLimits limits) {
     FOR_EACH (member, nest->members)
         add_stage(scheduler->arena, &search, (*member)->stage);
 
+    int64_t elements = shape_elements(nest->members.items[0]->stage->domain);
+    search.may_widen = search.effort.work > 8 && !search.is_update && elements >= FEWEST_WIDENED_ELEMENTS;
     consider(&search, (Choice){.lane_axis = -1, .lanes = 1, .side_axes = {-1, -1}});
     // A few scalars stay scalars, which can live in registers from one nest to the next.
-    bool is_tiny = shape_elements(nest->members.items[0]->stage->domain) <= 3;
+    bool is_tiny = elements <= 3;
     for (int axis = search.axis_count - 1; axis >= 0 && !is_tiny; axis--)
         if (may_take_lanes(&search, axis))
             consider_lane_axis(&search, axis);
