@@ -44,10 +44,9 @@ LaneSplit split_by_lane(Emitter *emitter, const Index *offset) {
     return split;
 }
 
-static ElementType index_type(const Index *index) {
-    return index->dependencies & VARIES_BY_LANE && index->low > INT32_MIN / 2 && index->high < INT32_MAX / 2
-               ? TYPE_S32
-               : TYPE_S64;
+static ElementType index_type(const Emitter *emitter, const Index *index) {
+    bool prefers_short = index->dependencies & VARIES_BY_LANE || emitter->unit->target->multiprocessors;
+    return prefers_short && index->low > INT32_MIN / 2 && index->high < INT32_MAX / 2 ? TYPE_S32 : TYPE_S64;
 }
 
 static Value emit_atom(Emitter *emitter, const Atom *atom) {
@@ -87,7 +86,7 @@ static const Index *last_part(Emitter *emitter, const Index *index) {
 }
 
 static Value emit_new_index(Emitter *emitter, const Index *index) {
-    ElementType type = index_type(index);
+    ElementType type = index_type(emitter, index);
     if (index->term_count == 1 && !index->constant) {
         Term term = index->terms[0];
         Value value = emit_convert(emitter, emit_atom(emitter, term.atom), type);
@@ -107,7 +106,7 @@ static Value emit_new_index(Emitter *emitter, const Index *index) {
 
 Value emit_index(Emitter *emitter, const Index *index) {
     if (!index->term_count)
-        return constant_index(emitter, index->constant);
+        return constant_bits(emitter, index_type(emitter, index), 1, (uint64_t)index->constant);
     const Value *known = pair_map_get(&emitter->memo, index, NULL);
     return known ? *known : *keep(emitter, index, NULL, emit_new_index(emitter, index));
 }
@@ -126,4 +125,19 @@ Value emit_address(Emitter *emitter, Value base, const Index *offset, int bytes)
     address.llvm = LLVMBuildGEP2(emitter->builder, memory_type(emitter->unit, TYPE_U8, 1), address.llvm,
                                  &distance.llvm, 1, "");
     return *keep(emitter, offset, base.llvm, address);
+}
+
+Value emit_offset_inside(Emitter *emitter, Array array, const Index *offset) {
+    Value value = emit_index(emitter, offset);
+    value = emit_convert(emitter, value, array.elements > INT32_MAX ? TYPE_S64 : value.type);
+    value.type = integer_type(type_info[value.type].bits, false);
+    Value inside = emit_compare(emitter, DIRECTION_LT, value,
+                                constant_bits(emitter, value.type, 1, (uint64_t)array.elements));
+    return emit_select(emitter, inside, value, constant_bits(emitter, value.type, 1, 0));
+}
+
+Value value_from_memory(Emitter *emitter, ElementType type, LLVMValueRef raw, int depth) {
+    Value value = {
+        .llvm = raw, .type = type == TYPE_PRED ? TYPE_U8 : type, .lanes = lanes_of(raw), .depth = depth};
+    return emit_convert(emitter, value, type);
 }

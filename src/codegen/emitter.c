@@ -183,7 +183,8 @@ void loop_close(Emitter *emitter, const Loop *loop) {
     LLVMBasicBlockRef after = new_block(emitter);
     emit_here(emitter);
     LLVMValueRef next =
-        LLVMBuildNSWAdd(builder, loop->counter.llvm, constant_index(emitter, loop->step).llvm, "");
+        LLVMBuildNSWAdd(builder, loop->counter.llvm,
+                        constant_bits(emitter, loop->counter.type, 1, (uint64_t)loop->step).llvm, "");
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, loop->limit.llvm, ""), header, after);
     emitter->levels.count--;
     emitter->floor = (int)smaller(emitter->floor, emitter_depth(emitter));
@@ -238,4 +239,9 @@ LLVMValueRef branch_join(Emitter *emitter, const Branch *branch, LLVMValueRef ta
     LLVMAddIncoming(phi, (LLVMValueRef[]){taken, skipped}, (LLVMBasicBlockRef[]){branch->end, branch->before},
                     2);
     return phi;
+}
+
+int lanes_of(LLVMValueRef value) {
+    LLVMTypeRef type = LLVMTypeOf(value);
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
 }

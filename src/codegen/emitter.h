@@ -18,7 +18,8 @@ typedef struct {
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
-    PairMap helpers; // Functions that the module's kernels share.
+    PairMap helpers;  // Functions that the module's kernels share.
+    int shared_count; // Of a GPU's shared arrays.
 } Unit;
 
 // A scalar, or a vector of `lanes` elements. A pred is an i1, and a float under 32 bits is an integer.
@@ -60,6 +61,7 @@ static inline int emit_here(Emitter *emitter) {
 
 LLVMTypeRef pointer_type(const Unit *unit);
 LLVMTypeRef vector_of(LLVMTypeRef element, int lanes); // The element itself for one lane.
+int lanes_of(LLVMValueRef value);
 LLVMTypeRef register_type(const Unit *unit, ElementType type, int lanes);
 LLVMTypeRef memory_type(const Unit *unit, ElementType type, int lanes);
 

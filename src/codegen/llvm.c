@@ -49,6 +49,22 @@ static void initialize_once(void) {
     pthread_once(&once, initialize);
 }
 
+static void initialize_gpu(void) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+}
+
+static const char *triple_of(const Target *target) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    initialize_once();
+    if (!target->multiprocessors)
+        return host_triple;
+    pthread_once(&once, initialize_gpu);
+    return "nvptx64-nvidia-cuda";
+}
+
 static bool fail_with_message(Error *error, char *message) {
     fail(error, "LLVM failed: %s", message);
     LLVMDisposeMessage(message);
@@ -65,14 +81,14 @@ static bool succeeded(LLVMErrorRef outcome, Error *error) {
 }
 
 LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
-    initialize_once();
+    const char *triple = triple_of(target);
     LLVMTargetRef architecture;
     char *message;
-    if (LLVMGetTargetFromTriple(host_triple, &architecture, &message)) {
+    if (LLVMGetTargetFromTriple(triple, &architecture, &message)) {
         fail_with_message(error, message);
         return NULL;
     }
-    return LLVMCreateTargetMachine(architecture, host_triple, target->processor, target->features,
+    return LLVMCreateTargetMachine(architecture, triple, target->processor, target->features,
                                    LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
@@ -84,7 +100,7 @@ Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machi
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(unit.module, layout);
     LLVMDisposeTargetData(layout);
-    LLVMSetTarget(unit.module, host_triple);
+    LLVMSetTarget(unit.module, triple_of(target));
     return unit;
 }
 

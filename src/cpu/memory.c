@@ -23,11 +23,6 @@ static bool prefers_mask(const Emitter *emitter, int count) {
     return emitter->unit->target->narrowest_masked_bytes == 1 && count != power_of_two_at_least(count);
 }
 
-static int lanes_of(LLVMValueRef value) {
-    LLVMTypeRef type = LLVMTypeOf(value);
-    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
-}
-
 // Cuts a vector short, or lengthens it with zeros.
 static LLVMValueRef resize(Emitter *emitter, LLVMValueRef value, int lanes) {
     int have = lanes_of(value);
@@ -155,12 +150,6 @@ static LLVMValueRef load_run_by_copy(Emitter *emitter, Array array, Value addres
     return value;
 }
 
-static Value from_memory(Emitter *emitter, ElementType type, LLVMValueRef raw, int depth) {
-    Value value = {
-        .llvm = raw, .type = type == TYPE_PRED ? TYPE_U8 : type, .lanes = lanes_of(raw), .depth = depth};
-    return emit_convert(emitter, value, type);
-}
-
 // In 32 bits where that is safe, so that comparing a vector of them takes one instruction.
 static Value guard_position(Emitter *emitter, Array array, const Index *offset, const Index *uniform) {
     bool is_short = offset->low > INT32_MIN / 4 && larger(offset->high, array.elements) < INT32_MAX / 4;
@@ -200,7 +189,7 @@ static Value load_strided(Memory *memory, Array array, const Index *offset, Lane
     LLVMValueRef stand_in = LLVMBuildFreeze(
         emitter->builder, LLVMGetPoison(memory_type(emitter->unit, array.type, memory->lanes)), "");
     PUSH(emitter->unit->arena, &bundle->columns, (Column){offset->constant, stand_in});
-    return from_memory(emitter, array.type, stand_in, depth);
+    return value_from_memory(emitter, array.type, stand_in, depth);
 }
 
 static Value load_contiguous(Memory *memory, Array array, const Index *offset, LaneSplit split,
@@ -219,8 +208,8 @@ static Value load_contiguous(Memory *memory, Array array, const Index *offset, L
         address.depth = emit_at(emitter, (int)larger(address.depth, floor));
         raw = load_run(emitter, array, address.llvm, position, count, memory->lanes);
     }
-    return from_memory(emitter, array.type, split.step < 0 ? reverse(emitter, raw, split.count) : raw,
-                       address.depth);
+    return value_from_memory(emitter, array.type, split.step < 0 ? reverse(emitter, raw, split.count) : raw,
+                             address.depth);
 }
 
 // Each lane, or the one scalar, by its own offset. Those outside the array read its first element.
@@ -229,24 +218,19 @@ static Value load_each(Memory *memory, Array array, const Index *offset, LaneSpl
     Emitter *emitter = memory->emitter;
     Value address = array.base, offsets;
     if (may_leave) {
-        offsets = emit_convert(emitter, emit_index(emitter, offset),
-                               array.elements > INT32_MAX ? TYPE_S64 : emit_index(emitter, offset).type);
-        offsets.type = integer_type(type_info[offsets.type].bits, false);
-        Value inside = emit_compare(emitter, DIRECTION_LT, offsets,
-                                    constant_bits(emitter, offsets.type, 1, (uint64_t)array.elements));
-        offsets = emit_select(emitter, inside, offsets, constant_bits(emitter, offsets.type, 1, 0));
+        offsets = emit_offset_inside(emitter, array, offset);
     } else {
         address = emit_address(emitter, array.base, split.uniform, type_bytes(array.type));
         offsets = emit_index(emitter, split.varying);
     }
     int depth = emit_at(emitter, (int)larger(larger(address.depth, offsets.depth), floor));
     if (offsets.lanes > 1)
-        return from_memory(emitter, array.type,
-                           load_scattered(emitter, array, address.llvm, offsets.llvm, NULL), depth);
+        return value_from_memory(emitter, array.type,
+                                 load_scattered(emitter, array, address.llvm, offsets.llvm, NULL), depth);
     if (may_leave)
         address.llvm = LLVMBuildGEP2(emitter->builder, memory_type(emitter->unit, array.type, 1),
                                      address.llvm, &offsets.llvm, 1, "");
-    return from_memory(emitter, array.type, plain_load(emitter, array.type, address.llvm, 1), depth);
+    return value_from_memory(emitter, array.type, plain_load(emitter, array.type, address.llvm, 1), depth);
 }
 
 Value memory_load(Memory *memory, Array array, const Index *offset, bool may_leave) {

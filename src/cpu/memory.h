@@ -6,12 +6,6 @@
 
 #include "codegen/address.h"
 
-typedef struct {
-    Value base;
-    ElementType type;
-    int64_t elements;
-} Array;
-
 // One member of a Bundle.
 typedef struct {
     int64_t offset;

@@ -267,7 +267,13 @@ static void consider_lane_axis(Search *search, int lane_axis) {
 static void add_stream(Arena *arena, Search *search, const Access *access, ElementType type, Stream stream) {
     int64_t *steps = NEW_ARRAY(arena, int64_t, search->axis_count);
     double bytes = type_bytes(type);
-    bool is_reused = false, has_terms = false;
+    // The tile axis above its run is no axis of the nest, but it may reuse the stream too.
+    const Axis *tiled = nest_tiled_axis(search->nest);
+    int64_t outer_step =
+        tiled && search->fixed_positions > 1
+            ? access_step(access, tiled->stride * tiled->extent, (int64_t)search->fixed_positions)
+            : 1;
+    bool is_reused = !outer_step || outer_step == STEP_IRREGULAR, has_terms = false;
     for (int at = 0; at < search->axis_count; at++) {
         const Axis *axis = &search->axes[at];
         steps[at] = access_step(access, axis->stride, axis->extent);

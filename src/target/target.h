@@ -2,10 +2,11 @@
 // the order of every sum, is the same however many threads run it.
 #pragma once
 
-#include <stdbool.h>
+#include "base/error.h"
 #include <stdint.h>
 
-enum { MOST_LANES = 64 }; // Of any vector, on any target.
+enum { MOST_LANES = 64 };                                    // Of any vector, on any target.
+enum { GPU_WARP_THREADS = 32, GPU_SHARED_BYTES = 48 << 10 }; // What a block may have without asking.
 
 typedef struct {
     int vector_bytes, vector_registers;
@@ -14,9 +15,14 @@ typedef struct {
     double launch_cycles;               // To hand work to the other threads and wait for them.
     // The processor and features to generate code for, in LLVM's spelling.
     const char *processor, *features;
+    // Not 0 for a GPU. Its vectors are one thread's widest access, and its first cache is shared memory.
+    int multiprocessors;
 } Target;
 
 // The machine that this process runs on. For tests, FUSEE_CPU=avx2 or sse2 describes an older one, and
 // FUSEE_CPU=miniature one with tiny caches and cheap threads, on which small arrays are tiled like large
 // ones.
 Target target_host(void);
+// An NVIDIA GPU: "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", or any later one, for which the driver
+// translates sm_90's code. `multiprocessors` may be 0, for the count of the largest such GPU.
+bool target_gpu(const char *architecture, int multiprocessors, Target *target, Error *error);

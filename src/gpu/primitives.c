@@ -1,0 +1,200 @@
+#include "gpu/primitives.h"
+
+#include "base/integer.h"
+#include "codegen/arithmetic.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WIDEST_ACCESS = 16 };
+
+static void add_parameter_attribute(const Emitter *emitter, int parameter, const char *name) {
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(emitter->function, parameter + 1,
+                            LLVMCreateEnumAttribute(emitter->unit->context, kind, 0));
+}
+
+static void annotate(const Emitter *emitter, const char *name, int value) {
+    LLVMContextRef context = emitter->unit->context;
+    LLVMMetadataRef parts[] = {
+        LLVMValueAsMetadata(emitter->function), LLVMMDStringInContext2(context, name, strlen(name)),
+        LLVMValueAsMetadata(constant_bits(emitter, TYPE_S32, 1, (uint64_t)value).llvm)};
+    LLVMAddNamedMetadataOperand(
+        emitter->unit->module, "nvvm.annotations",
+        LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, parts, COUNT_OF(parts))));
+}
+
+Emitter kernel_open(Unit *unit, const char *name, int pointers, int numbers, int read_only) {
+    LLVMTypeRef *types = NEW_ARRAY(unit->arena, LLVMTypeRef, pointers + numbers);
+    for (int at = 0; at < pointers + numbers; at++)
+        types[at] = at < pointers ? LLVMPointerTypeInContext(unit->context, GLOBAL_SPACE)
+                                  : memory_type(unit, TYPE_S64, 1);
+    Emitter emitter =
+        emitter_open(unit, name, LLVMVoidTypeInContext(unit->context), pointers + numbers, types);
+    for (int at = 0; at < pointers && read_only >= 0; at++) {
+        add_parameter_attribute(&emitter, at, "noalias");
+        if (at < read_only)
+            add_parameter_attribute(&emitter, at, "readonly");
+    }
+    add_function_attribute(&emitter, "convergent");
+    annotate(&emitter, "kernel", 1);
+    annotate(&emitter, "maxntidx", GPU_BLOCK_THREADS);
+    return emitter;
+}
+
+Value kernel_parameter(const Emitter *emitter, int number) {
+    return (Value){.llvm = LLVMGetParam(emitter->function, number), .type = TYPE_S64, .lanes = 1};
+}
+
+Value shared_memory(Emitter *emitter, int64_t bytes) {
+    LLVMTypeRef type =
+        LLVMArrayType2(memory_type(emitter->unit, TYPE_U8, 1), (uint64_t)round_up(bytes, WIDEST_ACCESS));
+    // PTX takes no dot in a name, so LLVM must not have to tell two of them apart.
+    char name[32];
+    snprintf(name, sizeof name, "shared_%d", emitter->unit->shared_count++);
+    LLVMValueRef memory = LLVMAddGlobalInAddressSpace(emitter->unit->module, type, name, SHARED_SPACE);
+    LLVMSetLinkage(memory, LLVMInternalLinkage);
+    LLVMSetInitializer(memory, LLVMGetUndef(type));
+    LLVMSetAlignment(memory, WIDEST_ACCESS);
+    return (Value){.llvm = memory, .lanes = 1};
+}
+
+static Value special_register(Emitter *emitter, const char *name) {
+    int depth = emit_at(emitter, 0);
+    return (Value){.llvm = emit_intrinsic(emitter, name, 0, NULL, 0, NULL),
+                   .type = TYPE_S32,
+                   .lanes = 1,
+                   .depth = depth};
+}
+
+Value thread_number(Emitter *emitter) {
+    return special_register(emitter, "llvm.nvvm.read.ptx.sreg.tid.x");
+}
+
+Value block_number(Emitter *emitter) {
+    return special_register(emitter, "llvm.nvvm.read.ptx.sreg.ctaid.x");
+}
+
+void emit_barrier(Emitter *emitter) {
+    emit_here(emitter);
+    emit_intrinsic(emitter, "llvm.nvvm.barrier0", 0, NULL, 0, NULL);
+}
+
+static LLVMValueRef lane_of(Emitter *emitter, LLVMValueRef value, int lanes, int lane) {
+    return lanes == 1
+               ? value
+               : LLVMBuildExtractElement(emitter->builder, value, constant_index(emitter, lane).llvm, "");
+}
+
+static LLVMValueRef with_lane(Emitter *emitter, LLVMValueRef vector, int lanes, int lane,
+                              LLVMValueRef element) {
+    if (lanes == 1)
+        return element;
+    return LLVMBuildInsertElement(emitter->builder,
+                                  vector ? vector : LLVMGetPoison(LLVMVectorType(LLVMTypeOf(element), lanes)),
+                                  element, constant_index(emitter, lane).llvm, "");
+}
+
+Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int operand, int width) {
+    static const char *const names[] = {"llvm.nvvm.shfl.sync.bfly.i32", "llvm.nvvm.shfl.sync.up.i32",
+                                        "llvm.nvvm.shfl.sync.idx.i32"};
+    LLVMBuilderRef builder = emitter->builder;
+    int depth = emit_here(emitter),
+        bits = (value.type == TYPE_PRED ? 8 : 8 * type_bytes(value.type)) * value.lanes;
+    int words = (int)ceiling_divide(bits, 32);
+    // The last operand holds the bits of a lane's number that name its group, and the lane to stop at.
+    int bounds = (GPU_WARP_THREADS - width) << 8 | (kind == SHUFFLE_UP ? 0 : GPU_WARP_THREADS - 1);
+    LLVMTypeRef stored = memory_type(emitter->unit, value.type, value.lanes),
+                whole = LLVMIntTypeInContext(emitter->unit->context, bits);
+    LLVMTypeRef word_type = memory_type(emitter->unit, TYPE_U32, words);
+    LLVMValueRef raw = value.type == TYPE_PRED ? LLVMBuildZExt(builder, value.llvm, stored, "") : value.llvm,
+                 moved = NULL;
+    raw = LLVMBuildZExtOrBitCast(builder, bits < 32 ? LLVMBuildBitCast(builder, raw, whole, "") : raw,
+                                 word_type, "");
+    for (int word = 0; word < words; word++) {
+        LLVMValueRef arguments[] = {constant_bits(emitter, TYPE_U32, 1, UINT32_MAX).llvm,
+                                    lane_of(emitter, raw, words, word),
+                                    constant_bits(emitter, TYPE_U32, 1, (uint64_t)operand).llvm,
+                                    constant_bits(emitter, TYPE_U32, 1, (uint64_t)bounds).llvm};
+        moved = with_lane(emitter, moved, words, word,
+                          emit_intrinsic(emitter, names[kind], 0, NULL, COUNT_OF(arguments), arguments));
+    }
+    moved =
+        LLVMBuildBitCast(builder, bits < 32 ? LLVMBuildTrunc(builder, moved, whole, "") : moved, stored, "");
+    return value_from_memory(emitter, value.type, moved, depth);
+}
+
+// The largest power of two of bytes, up to the widest access, that the offset is always a multiple of.
+static int alignment_of(Array array, const Index *offset) {
+    int64_t divisor = common_divisor(WIDEST_ACCESS, offset->constant * type_bytes(array.type));
+    for (int at = 0; at < offset->term_count; at++)
+        divisor = common_divisor(divisor, offset->terms[at].coefficient * type_bytes(array.type));
+    return (int)divisor;
+}
+
+static bool is_whole_vector(Array array, LaneSplit split, int lanes) {
+    return split.step == 1 && split.count == lanes &&
+           alignment_of(array, split.uniform) >= smaller(lanes * type_bytes(array.type), WIDEST_ACCESS);
+}
+
+static LLVMValueRef aligned(LLVMValueRef access, int alignment) {
+    LLVMSetAlignment(access, alignment);
+    return access;
+}
+
+static LLVMValueRef element_address(Emitter *emitter, Array array, LLVMValueRef base, LLVMValueRef offset) {
+    return LLVMBuildGEP2(emitter->builder, memory_type(emitter->unit, array.type, 1), base, &offset, 1, "");
+}
+
+Value gpu_load(Emitter *emitter, Array array, const Index *offset, int lanes, bool may_leave, int floor) {
+    LaneSplit split = split_by_lane(emitter, offset);
+    // An aligned vector lies wholly inside the array or wholly outside, if the array is whole vectors.
+    bool is_whole = is_whole_vector(array, split, lanes) && (!may_leave || array.elements % lanes == 0);
+    if (is_whole || !split.varying->term_count) {
+        Value address = may_leave ? emit_offset_inside(emitter, array, split.uniform)
+                                  : emit_address(emitter, array.base, split.uniform, type_bytes(array.type));
+        int depth = emit_at(emitter, (int)larger(larger(address.depth, array.base.depth), floor));
+        if (may_leave)
+            address.llvm = element_address(emitter, array, array.base.llvm, address.llvm);
+        LLVMValueRef raw = LLVMBuildLoad2(
+            emitter->builder, memory_type(emitter->unit, array.type, is_whole ? lanes : 1), address.llvm, "");
+        return value_from_memory(emitter, array.type, aligned(raw, alignment_of(array, split.uniform)),
+                                 depth);
+    }
+    Value address =
+        may_leave ? array.base : emit_address(emitter, array.base, split.uniform, type_bytes(array.type));
+    Value offsets =
+        may_leave ? emit_offset_inside(emitter, array, offset) : emit_index(emitter, split.varying);
+    int depth = emit_at(emitter, (int)larger(larger(address.depth, offsets.depth), floor));
+    LLVMValueRef vector = NULL;
+    for (int lane = 0; lane < lanes; lane++) {
+        LLVMValueRef place =
+            element_address(emitter, array, address.llvm, lane_of(emitter, offsets.llvm, lanes, lane));
+        LLVMValueRef raw =
+            LLVMBuildLoad2(emitter->builder, memory_type(emitter->unit, array.type, 1), place, "");
+        vector = with_lane(emitter, vector, lanes, lane, aligned(raw, type_bytes(array.type)));
+    }
+    return value_from_memory(emitter, array.type, vector, depth);
+}
+
+void gpu_store(Emitter *emitter, Array array, const Index *offset, Value value, int lanes) {
+    LaneSplit split = split_by_lane(emitter, offset);
+    lanes = split.varying->term_count ? lanes : 1;
+    value =
+        emit_splat(emitter, value.type == TYPE_PRED ? emit_convert(emitter, value, TYPE_U8) : value, lanes);
+    Value address = emit_address(emitter, array.base, split.uniform, type_bytes(array.type));
+    if (lanes == 1 || is_whole_vector(array, split, lanes)) {
+        emit_here(emitter);
+        LLVMValueRef stored = lanes == 1 ? lane_of(emitter, value.llvm, value.lanes, 0) : value.llvm;
+        aligned(LLVMBuildStore(emitter->builder, stored, address.llvm), alignment_of(array, split.uniform));
+        return;
+    }
+    Value offsets = emit_index(emitter, split.varying);
+    emit_here(emitter);
+    for (int lane = 0; lane < lanes; lane++) {
+        LLVMValueRef place =
+            element_address(emitter, array, address.llvm, lane_of(emitter, offsets.llvm, lanes, lane));
+        aligned(LLVMBuildStore(emitter->builder, lane_of(emitter, value.llvm, lanes, lane), place),
+                type_bytes(array.type));
+    }
+}
