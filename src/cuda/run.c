@@ -1,0 +1,199 @@
+// Runs an executable: gives each slot an address, and takes the steps. The host waits for the device only
+// to learn which way a while or a conditional goes, and at the end.
+//
+// A plain run takes one block for all temporaries. A guarded run moves every slot into a block of its own,
+// so that the simulator or a memory checker sees a stray access.
+#include "base/integer.h"
+#include "cuda/launcher.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { POISON = 0xff, COMPARED_BYTES = 1 << 20 };
+
+typedef struct {
+    CudaQueue *queue;
+    const CudaExecutable *executable;
+    const CudaBlock *parameters, *results;
+    CudaLauncher *launcher;
+    DeviceAddress *addresses; // By slot.
+    Error *error;
+} Run;
+
+// Reads a pred or an s32, once all that was added has run.
+static bool read_selector(const Run *run, const GpuStep *step, uint32_t *value) {
+    int slot = step->slots[0];
+    *value = 0; // Host and device are both little-endian.
+    return launcher_flush(run->launcher, run->error) &&
+           cuda_download(run->queue, value, run->addresses[slot],
+                         run->executable->slots[slot].bytes == 1 ? 1 : sizeof *value, run->error) &&
+           cuda_wait(run->queue, run->error);
+}
+
+static void swap(const Run *run, const GpuStep *step) {
+    DeviceAddress first = run->addresses[step->slots[0]];
+    run->addresses[step->slots[0]] = run->addresses[step->slots[1]];
+    run->addresses[step->slots[1]] = first;
+}
+
+static bool run_steps(const Run *run, GpuSteps steps);
+
+static bool run_while(const Run *run, const GpuStep *loop) {
+    GpuSteps condition = loop->lists[0], body = loop->lists[1];
+    bool is_swapped = false;
+    for (uint32_t goes_on;; is_swapped = !is_swapped) {
+        if (!run_steps(run, condition) || !read_selector(run, loop, &goes_on))
+            return false;
+        if (!goes_on)
+            break;
+        if (!run_steps(run, body))
+            return false;
+    }
+    for (int at = 0; is_swapped && at < body.count; at++) {
+        if (body.items[at].kind != GPU_STEP_SWAP)
+            continue;
+        swap(run, &body.items[at]); // The state is now in the source, from where it is copied home.
+        if (!launcher_add(run->launcher, &body.items[at], run->addresses, run->error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_conditional(const Run *run, const GpuStep *step) {
+    uint32_t selector, last = (uint32_t)step->list_count - 1;
+    if (!read_selector(run, step, &selector))
+        return false;
+    if (run->executable->slots[step->slots[0]].bytes == 1)
+        selector = !selector;
+    return run_steps(run, step->lists[selector < last ? selector : last]);
+}
+
+// Recurs as deep as control flow nests, which the reader limits.
+static bool run_steps(const Run *run, GpuSteps steps) {
+    bool succeeded = true;
+    for (int at = 0; succeeded && at < steps.count; at++) {
+        const GpuStep *step = &steps.items[at];
+        if (step->kind == GPU_STEP_SWAP)
+            swap(run, step);
+        else if (step->kind == GPU_STEP_WHILE)
+            succeeded = run_while(run, step);
+        else if (step->kind == GPU_STEP_CONDITIONAL)
+            succeeded = run_conditional(run, step);
+        else
+            succeeded = launcher_add(run->launcher, step, run->addresses, run->error);
+    }
+    return succeeded;
+}
+
+static bool run_program(const Run *run) {
+    return run_steps(run, run->executable->steps) && launcher_flush(run->launcher, run->error);
+}
+
+static DeviceAddress slot_address(const Run *run, const Slot *slot, DeviceAddress temporaries) {
+    if (slot->kind == SLOT_PARAMETER || slot->kind == SLOT_RESULT)
+        return (slot->kind == SLOT_PARAMETER ? run->parameters : run->results)[slot->place].address;
+    return (slot->kind == SLOT_CONSTANT ? run->executable->constants.address : temporaries) +
+           (DeviceAddress)slot->place;
+}
+
+static bool run_plain(const Run *run) {
+    const CudaExecutable *executable = run->executable;
+    CudaBlock temporaries;
+    bool succeeded =
+        cuda_allocate(executable->device, executable->temporary_bytes, false, &temporaries, run->error);
+    for (int at = 0; at < executable->slot_count; at++)
+        run->addresses[at] = slot_address(run, &executable->slots[at], temporaries.address);
+    succeeded = succeeded && run_program(run);
+    succeeded = cuda_wait(run->queue, run->error) && succeeded;
+    cuda_release(executable->device, &temporaries);
+    return succeeded;
+}
+
+static bool is_input(const Slot *slot) {
+    return slot->kind == SLOT_PARAMETER || slot->kind == SLOT_CONSTANT;
+}
+
+static bool open_guarded(const Run *run, const Slot *slot, CudaBlock *block) {
+    const Driver *driver = run->executable->device->driver;
+    if (!cuda_allocate(run->executable->device, slot->bytes, true, block, run->error))
+        return false;
+    if (is_input(slot))
+        return cuda_copy(run->queue, block->address, slot_address(run, slot, 0), slot->bytes, run->error);
+    return !slot->bytes ||
+           cuda_check(driver, driver->fill(block->address, POISON, (size_t)slot->bytes, run->queue->stream),
+                      "poison an array", run->error);
+}
+
+// `scratch` has twice COMPARED_BYTES.
+static bool close_guarded(const Run *run, const Slot *slot, DeviceAddress copy, char *scratch) {
+    DeviceAddress home = slot_address(run, slot, 0);
+    if (slot->kind == SLOT_RESULT)
+        return cuda_copy(run->queue, home, copy, slot->bytes, run->error);
+    for (int64_t at = 0; is_input(slot) && at < slot->bytes; at += COMPARED_BYTES) {
+        int64_t bytes = smaller(COMPARED_BYTES, slot->bytes - at);
+        if (!cuda_download(run->queue, scratch, home + (DeviceAddress)at, bytes, run->error) ||
+            !cuda_download(run->queue, scratch + bytes, copy + (DeviceAddress)at, bytes, run->error) ||
+            !cuda_wait(run->queue, run->error))
+            return false;
+        if (memcmp(scratch, scratch + bytes, (size_t)bytes) != 0)
+            return fail(run->error, "internal error: a kernel wrote to a %s",
+                        slot->kind == SLOT_PARAMETER ? "parameter" : "constant");
+    }
+    return true;
+}
+
+static bool run_guarded(const Run *run) {
+    const CudaExecutable *executable = run->executable;
+    CudaBlock *blocks = calloc((size_t)executable->slot_count + 1, sizeof *blocks);
+    char *scratch = malloc((size_t)2 * COMPARED_BYTES);
+    bool succeeded = blocks && scratch;
+    if (!succeeded)
+        fail(run->error, "out of memory");
+    for (int at = 0; succeeded && at < executable->slot_count; at++) {
+        succeeded = open_guarded(run, &executable->slots[at], &blocks[at]);
+        run->addresses[at] = blocks[at].address;
+    }
+    succeeded = succeeded && run_program(run);
+    for (int at = 0; succeeded && at < executable->slot_count; at++)
+        succeeded = close_guarded(run, &executable->slots[at], blocks[at].address, scratch);
+    succeeded = cuda_wait(run->queue, run->error) && succeeded;
+    for (int at = 0; blocks && at < executable->slot_count; at++)
+        cuda_release(executable->device, &blocks[at]);
+    free(blocks);
+    free(scratch);
+    return succeeded;
+}
+
+static bool check_arguments(const Run *run) {
+    for (int at = 0; at < run->executable->slot_count; at++) {
+        const Slot *slot = &run->executable->slots[at];
+        if (slot->kind != SLOT_PARAMETER && slot->kind != SLOT_RESULT)
+            continue;
+        CudaBlock block = (slot->kind == SLOT_PARAMETER ? run->parameters : run->results)[slot->place];
+        if (block.bytes < slot->bytes || block.address % CUDA_ARRAY_ALIGNMENT)
+            return fail(run->error, "%s %" PRId64 " needs %" PRId64 " bytes that start on a multiple of %d",
+                        slot->kind == SLOT_PARAMETER ? "parameter" : "result", slot->place, slot->bytes,
+                        CUDA_ARRAY_ALIGNMENT);
+    }
+    return true;
+}
+
+bool cuda_run(CudaQueue *queue, CudaExecutable *executable, const CudaBlock *parameters,
+              const CudaBlock *results, Error *error) {
+    Run run = {queue, executable, parameters, results, .error = error};
+    run.addresses = malloc(((size_t)executable->slot_count + 1) * sizeof *run.addresses);
+    if (!run.addresses)
+        fail(error, "out of memory");
+    else if (check_arguments(&run))
+        run.launcher = launcher_take(queue, executable, error);
+    bool succeeded = false;
+    if (run.launcher) {
+        succeeded = executable->guarded ? run_guarded(&run) : run_plain(&run);
+        launcher_give_back(run.launcher);
+    } else {
+        cuda_wait(queue, error);
+    }
+    free(run.addresses);
+    return succeeded;
+}
