@@ -5,7 +5,8 @@
 //
 // Threads. Modules and executables never change, so any number of threads may use one at once. Only its
 // release must come after every other use. A forked child may go on using the library, provided that no
-// other thread was compiling at the time of the fork.
+// other thread was compiling or using "cuda-sim" at the time of the fork. NVIDIA's driver does not survive a
+// fork, so a child cannot use "cuda" if its parent has.
 #ifndef FUSEE_H
 #define FUSEE_H
 
@@ -50,18 +51,21 @@ FUSEE_API int fusee_result_count(const FuseeModule *module);
 FUSEE_API FuseeShape fusee_parameter_shape(const FuseeModule *module, int index);
 FUSEE_API FuseeShape fusee_result_shape(const FuseeModule *module, int index);
 
-// Writes what `target` makes of the module. `form` is "hlo" (after optimising), "kernels", "llvm" or "asm".
+// Writes what `target` makes of the module. `form` is "hlo" (after optimising), "kernels", "llvm", and
+// "asm" for the CPU or "ptx" for CUDA. This needs no GPU.
 FUSEE_API bool fusee_print(const FuseeModule *module, const char *target, const char *form, FILE *stream,
                            FuseeError *error);
 
-// `target` is "cpu" or "reference". Compiling, and each run, use at most `threads` threads, the caller's
-// included; 0 means as many as the process may use. The executable may outlive the module.
+// `target` is "cpu", "cuda", "cuda-sim" or "reference". The CUDA targets compile for their device, unless
+// they name an architecture, as in "cuda:sm_80". Compiling, and each run, use at most `threads` threads, the
+// caller's included; 0 means as many as the process may use. The executable may outlive the module.
 FUSEE_API FuseeExecutable *fusee_compile(const FuseeModule *module, const char *target, int threads,
                                          FuseeError *error);
 FUSEE_API void fusee_executable_release(FuseeExecutable *executable); // Harmless on NULL.
 
 // Takes one array for each parameter and each result, aligned to its element; 64 bytes is fastest.
 // Parameters are only read. A result must overlap no other array, and is unspecified after a failure.
+// The arrays are the host's on every target: a run on a GPU copies them there and back.
 FUSEE_API bool fusee_run(const FuseeExecutable *executable, const void *const *parameters,
                          void *const *results, FuseeError *error);
 

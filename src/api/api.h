@@ -4,6 +4,7 @@
 
 #include "fusee.h"
 #include "ir/graph.h"
+#include "runtime/program.h"
 
 #include <stdatomic.h>
 
@@ -12,10 +13,17 @@ struct FuseeModule {
     atomic_int references; // The caller's, and one for each executable that interprets it.
 };
 
-typedef enum { BACK_END_CPU, BACK_END_REFERENCE } BackEnd;
+typedef struct BackEnd BackEnd;
+
+struct FuseeExecutable {
+    const BackEnd *back_end;
+    void *program; // The back end's own. For a GPU it is a CudaExecutable.
+    RunOptions options;
+};
 
 typedef struct {
-    BackEnd back_end;
+    const BackEnd *back_end;
+    const char *architecture; // Of a GPU. NULL means the device's.
     int threads;
     // Trades speed for finding faults: folds no constants, verifies after each pass, and runs guarded.
     bool checked;
@@ -25,7 +33,10 @@ FuseeModule *api_read(const char *text, size_t length, Error *error);
 FuseeModule *api_read_file(const char *path, Error *error);
 FuseeModule *api_retain(const FuseeModule *module);
 
-bool api_find_back_end(const char *name, BackEnd *back_end, Error *error);
+// Sets the back end, and the architecture if the name has one, as "cuda:sm_80" does. It points into `name`.
+bool api_choose_target(const char *name, CompileOptions *options, Error *error);
+// Finds the device and starts its driver, which api_compile would otherwise do.
+bool api_open_target(CompileOptions options, Error *error);
 FuseeExecutable *api_compile(const FuseeModule *module, CompileOptions options, Error *error);
 bool api_print(const FuseeModule *module, CompileOptions options, const char *form, FILE *stream,
                Error *error);

@@ -1,30 +1,38 @@
-// Takes a module through a back end, to something that runs or to text. The reference back end has no
-// passes: it interprets the module as it was read.
-#include "api/api.h"
+// Takes a module through a back end, to something that runs or to text.
+#include "api/back_end.h"
 #include "api/pipeline.h"
 #include "base/integer.h"
-#include "cpu/compile.h"
 #include "formats/hlo.h"
-#include "reference/reference.h"
 #include "runtime/threads.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct FuseeExecutable {
-    FuseeModule *interpreted; // Exactly one of these two is set.
-    CpuExecutable *compiled;
-    RunOptions options;
-};
+static const BackEnd *const back_ends[] = {&cpu_back_end, &cuda_back_end, &simulated_cuda_back_end,
+                                           &reference_back_end};
 
-bool api_find_back_end(const char *name, BackEnd *back_end, Error *error) {
-    static const char *const names[] = {[BACK_END_CPU] = "cpu", [BACK_END_REFERENCE] = "reference"};
-    for (int at = 0; name && at < COUNT_OF(names); at++)
-        if (strcmp(name, names[at]) == 0) {
-            *back_end = (BackEnd)at;
+bool api_choose_target(const char *name, CompileOptions *options, Error *error) {
+    name = name ? name : "";
+    size_t length = strcspn(name, ":");
+    for (int at = 0; at < COUNT_OF(back_ends); at++)
+        if (strlen(back_ends[at]->name) == length && strncmp(name, back_ends[at]->name, length) == 0) {
+            options->back_end = back_ends[at];
+            options->architecture = name[length] ? name + length + 1 : options->architecture;
             return true;
         }
-    return fail(error, "unknown target '%s': expected cpu or reference", name ? name : "");
+    return fail(error, "unknown target '%s': expected cpu, cuda, cuda-sim or reference", name);
+}
+
+static bool describe(CompileOptions options, bool will_run, Target *target, Error *error) {
+    const BackEnd *back_end = options.back_end;
+    if (options.architecture && !back_end->is_gpu)
+        return fail(error, "the %s target takes no architecture: '%s' is for cuda or cuda-sim",
+                    back_end->name, options.architecture);
+    return !back_end->describe || back_end->describe(options, will_run, target, error);
+}
+
+bool api_open_target(CompileOptions options, Error *error) {
+    return describe(options, true, &(Target){0}, error);
 }
 
 // The caller releases `optimised`, even after a failure.
@@ -35,27 +43,33 @@ static bool optimise(Module *optimised, const FuseeModule *module, const Target 
            pipeline_run(optimised, &passes, options.checked, error);
 }
 
+static void *make_program(const FuseeModule *module, CompileOptions options, Error *error) {
+    Target target;
+    if (!describe(options, true, &target, error))
+        return NULL;
+    if (!options.back_end->describe)
+        return api_retain(module);
+    Module optimised;
+    void *program = optimise(&optimised, module, &target, options, error)
+                        ? options.back_end->compile(&optimised, &target, options, error)
+                        : NULL;
+    module_release(&optimised);
+    return program;
+}
+
 FuseeExecutable *api_compile(const FuseeModule *module, CompileOptions options, Error *error) {
     if (options.threads < 0 || options.threads > MAX_THREADS) {
         fail(error, "the thread count must be from 0 to %d, not %d", MAX_THREADS, options.threads);
         return NULL;
     }
-    FuseeExecutable *executable = calloc(1, sizeof *executable);
+    FuseeExecutable *executable = malloc(sizeof *executable);
     if (!executable) {
         fail(error, "out of memory");
         return NULL;
     }
-    executable->options = (RunOptions){.threads = options.threads, .guarded = options.checked};
-    if (options.back_end == BACK_END_REFERENCE) {
-        executable->interpreted = api_retain(module);
-        return executable;
-    }
-    Module optimised;
-    Target target = target_host();
-    if (optimise(&optimised, module, &target, options, error))
-        executable->compiled = cpu_compile(&optimised, &target, options.threads, error);
-    module_release(&optimised);
-    if (executable->compiled)
+    *executable =
+        (FuseeExecutable){options.back_end, make_program(module, options, error), run_options(options)};
+    if (executable->program)
         return executable;
     free(executable);
     return NULL;
@@ -63,38 +77,37 @@ FuseeExecutable *api_compile(const FuseeModule *module, CompileOptions options, 
 
 bool api_print(const FuseeModule *module, CompileOptions options, const char *form, FILE *stream,
                Error *error) {
-    static const char *const forms[] = {
-        [CPU_TEXT_KERNELS] = "kernels", [CPU_TEXT_LLVM] = "llvm", [CPU_TEXT_ASSEMBLY] = "asm"};
+    const BackEnd *back_end = options.back_end;
+    const char *const *forms = back_end->forms;
     bool is_hlo = strcmp(form, "hlo") == 0;
+    Target target;
+    if (!describe(options, false, &target, error))
+        return false;
+    if (!back_end->describe)
+        return is_hlo
+                   ? hlo_print(&module->source, stream, error)
+                   : fail(error, "the %s target generates no code, so its only form is hlo", back_end->name);
     int text = 0;
-    while (text < COUNT_OF(forms) && strcmp(form, forms[text]) != 0)
+    while (text < CODE_FORMS && strcmp(form, forms[text]) != 0)
         text++;
-    if (!is_hlo && text == COUNT_OF(forms))
-        return fail(error, "unknown form '%s': expected hlo, kernels, llvm or asm", form);
-    if (options.back_end == BACK_END_REFERENCE)
-        return is_hlo ? hlo_print(&module->source, stream, error)
-                      : fail(error, "the reference target generates no code, so its only form is hlo");
+    if (!is_hlo && text == CODE_FORMS)
+        return fail(error, "unknown form '%s': expected hlo, %s, %s or %s for the %s target", form, forms[0],
+                    forms[1], forms[2], back_end->name);
     Module optimised;
-    Target target = target_host();
     bool printed = optimise(&optimised, module, &target, options, error) &&
                    (is_hlo ? hlo_print(&optimised, stream, error)
-                           : cpu_print(&optimised, &target, (CpuText)text, stream, error));
+                           : back_end->print(&optimised, &target, text, stream, error));
     module_release(&optimised);
     return printed;
 }
 
 bool api_run(const FuseeExecutable *executable, const void *const *parameters, void *const *results,
              Error *error) {
-    if (executable->interpreted)
-        return reference_run(executable->interpreted->source.entry, parameters, results, error);
-    return program_run(cpu_program(executable->compiled), executable->options, parameters, results, error);
+    return executable->back_end->run(executable->program, executable->options, parameters, results, error);
 }
 
 void fusee_executable_release(FuseeExecutable *executable) {
-    if (!executable)
-        return;
-    fusee_module_release(executable->interpreted);
-    if (executable->compiled)
-        cpu_release(executable->compiled);
+    if (executable)
+        executable->back_end->release(executable->program);
     free(executable);
 }

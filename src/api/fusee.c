@@ -55,7 +55,7 @@ bool fusee_print(const FuseeModule *module, const char *target, const char *form
     Call call;
     enter(&call);
     CompileOptions options = {0};
-    bool printed = api_find_back_end(target, &options.back_end, &call.error) &&
+    bool printed = api_choose_target(target, &options, &call.error) &&
                    api_print(module, options, form ? form : "", stream, &call.error) &&
                    ((fflush(stream) == 0 && !ferror(stream)) || fail(&call.error, "cannot write: %m"));
     return leave(&call, printed, error);
@@ -67,7 +67,7 @@ FuseeExecutable *fusee_compile(const FuseeModule *module, const char *target, in
     enter(&call);
     CompileOptions options = {.threads = threads};
     FuseeExecutable *executable = NULL;
-    if (api_find_back_end(target, &options.back_end, &call.error))
+    if (api_choose_target(target, &options, &call.error))
         executable = api_compile(module, options, &call.error);
     leave(&call, executable, error);
     return executable;

@@ -1,6 +1,7 @@
 // The command line. One table of verbs and one of flags feed both the parser and the help.
 #include "cli/command.h"
 
+#include "api/back_end.h"
 #include "base/integer.h"
 #include "runtime/threads.h"
 
@@ -32,15 +33,16 @@ static const Verb verbs[] = {
      verb_check},
     {BENCH, "bench", "FILE", "Time compiling and running",
      "compile_ms is the first compile, from the parsed module to code ready to run. run_ms is the median\n"
-     "of about 0.3 s of runs, and of at least three, allocation of results included.",
+     "of about 0.3 s of runs, and of at least three, allocation of results included. On cuda, inputs and\n"
+     "results stay on the device. cuda-sim gives the counts of one run in place of run_ms.",
      verb_bench},
     {COMPILE, "compile", "FILE --emit FORM", "Print what the compiler makes of a program",
      "hlo is the optimised module, and kernels the tile programs. The reference target has only hlo, which\n"
-     "is the module as it was read.",
+     "is the module as it was read. The cuda target needs no GPU for this.",
      verb_compile},
 };
 
-typedef enum { INPUT, SEED, OUTPUT, JSON, EMIT, TARGET, THREADS, HELP, FLAG_COUNT } Flag;
+typedef enum { INPUT, SEED, OUTPUT, JSON, EMIT, TARGET, ARCH, THREADS, HELP, FLAG_COUNT } Flag;
 
 static const struct {
     const char *name, *value;
@@ -51,8 +53,9 @@ static const struct {
     [SEED] = {"seed", "N", RUN | CHECK | BENCH, "seeds the random inputs used without --input (default 0)"},
     [OUTPUT] = {"output", "DIR", RUN, "write the results to DIR/0.npy, DIR/1.npy..."},
     [JSON] = {"json", "", BENCH, "print one JSON object"},
-    [EMIT] = {"emit", "FORM", COMPILE, "hlo, kernels, llvm or asm"},
-    [TARGET] = {"target", "NAME", EVERY_VERB, "cpu (default) or reference"},
+    [EMIT] = {"emit", "FORM", COMPILE, "hlo, kernels, llvm, and asm (cpu) or ptx (cuda)"},
+    [TARGET] = {"target", "NAME", EVERY_VERB, "cpu (default), cuda, cuda-sim or reference"},
+    [ARCH] = {"arch", "NAME", EVERY_VERB, "a GPU's: sm_80 or later (default: the device's, or sm_90)"},
     [THREADS] = {"threads", "N", EVERY_VERB, "use at most N threads (default: all that the process may use)"},
     [HELP] = {"help", "", EVERY_VERB, "print this help"},
 };
@@ -63,9 +66,8 @@ static void print_overview(FILE *stream) {
           stream);
     for (int at = 0; at < COUNT_OF(verbs); at++)
         fprintf(stream, "  %-8s %-17s %s\n", verbs[at].name, verbs[at].operands, verbs[at].purpose);
-    fputs("\nAll take --target cpu|reference and --threads N. 'fusee COMMAND --help' lists a command's "
-          "options,\n"
-          "and 'fusee --version' prints the version.\n",
+    fputs("\nAll take --target cpu|cuda|cuda-sim|reference, --arch sm_NN and --threads N.\n"
+          "'fusee COMMAND --help' lists a command's options, and 'fusee --version' prints the version.\n",
           stream);
 }
 
@@ -103,7 +105,10 @@ static bool set_flag(Options *options, Flag flag, char *value, Error *error) {
         options->emit = value;
         return true;
     case TARGET:
-        return api_find_back_end(value, &options->compile.back_end, error);
+        return api_choose_target(value, &options->compile, error);
+    case ARCH:
+        options->compile.architecture = value;
+        return true;
     case THREADS:
         if (!parse_number(flag, value, 1, MAX_THREADS, &threads, error))
             return false;
@@ -176,7 +181,8 @@ void report(const Failure *failure) {
 int fusee_main(int argument_count, char **arguments) {
     signal(SIGXFSZ, SIG_IGN); // A file over `ulimit -f` is then a write error, and gets cleaned up.
     Failure failure = {.file = "fusee"};
-    Options options = {.inputs = (char **)calloc((size_t)argument_count + 1, sizeof(char *))};
+    Options options = {.inputs = (char **)calloc((size_t)argument_count + 1, sizeof(char *)),
+                       .compile.back_end = &cpu_back_end};
     bool succeeded = options.inputs ? dispatch(argument_count - 1, arguments + 1, &options, &failure)
                                     : fail(&failure.error, "out of memory");
     free((void *)options.inputs);

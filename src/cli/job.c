@@ -65,7 +65,7 @@ bool job_open(Job *job, const Options *options, Failure *failure) {
     const Graph *entry = job->module->source.entry;
     job->parameters = (Arrays){entry->parameter_count, entry->nodes, NULL};
     job->results = (Arrays){entry->result_count, entry->results, NULL};
-    if (!allocate_arrays(&job->parameters, "parameter", error) ||
+    if (!api_open_target(options->compile, error) || !allocate_arrays(&job->parameters, "parameter", error) ||
         !allocate_arrays(&job->results, "result", error) ||
         !fill_parameters(&job->parameters, options, failure))
         return false;

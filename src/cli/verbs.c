@@ -1,15 +1,12 @@
-// run, bench, compile and check. None but check prints before its work has succeeded.
+// run, compile and check. None but check prints before its work has succeeded.
 #include "cli/command.h"
 #include "reference/agreement.h"
-#include "runtime/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { FEWEST_RUNS = 3, MOST_RUNS = 1 << 20, BENCH_NANOSECONDS = 300000000 };
 
 static void warn_of_elided_constant(const FuseeModule *module, const char *file) {
     Failure warning = {.file = file};
@@ -32,40 +29,6 @@ bool verb_run(const Options *options, Failure *failure) {
     if (succeeded)
         warn_of_elided_constant(job.module, options->files[0]);
     job_close(&job);
-    return succeeded;
-}
-
-static int compare_times(const void *left, const void *right) {
-    double first = *(const double *)left, second = *(const double *)right;
-    return (first > second) - (first < second);
-}
-
-static bool time_runs(Job *job, double *times, bool json, Error *error) {
-    int runs = 0;
-    int64_t now = clock_nanoseconds(), deadline = now + BENCH_NANOSECONDS;
-    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && now < deadline)) {
-        int64_t start = now;
-        if (!job_run(job, error))
-            return false;
-        now = clock_nanoseconds();
-        times[runs++] = (double)(now - start) / 1e6;
-    }
-    qsort(times, (size_t)runs, sizeof *times, compare_times);
-    printf(json ? "{\"parse_ms\": %.6f, \"compile_ms\": %.6f, \"run_ms\": %.6f, \"runs\": %d}\n"
-                : "parse_ms   %.3f\ncompile_ms %.3f\nrun_ms     %.6f (median of %d runs)\n",
-           job->parse_ms, job->compile_ms, (times[(runs - 1) / 2] + times[runs / 2]) / 2, runs);
-    return true;
-}
-
-bool verb_bench(const Options *options, Failure *failure) {
-    double *times = malloc(MOST_RUNS * sizeof *times);
-    if (!times)
-        return fail(&failure->error, "out of memory");
-    Job job;
-    bool succeeded =
-        job_open(&job, options, failure) && time_runs(&job, times, options->json, &failure->error);
-    job_close(&job);
-    free(times);
     return succeeded;
 }
 
@@ -99,7 +62,8 @@ static bool check_file(Options options, Failure *failure) {
     return agrees;
 }
 
-// A fault at a guard page must end only this file's check. `failure` is in memory shared with the child.
+// A fault at a guard page or on a GPU must end only this file's check. `failure` is in memory shared with the
+// child. CUDA does not survive a fork, so only the child may open the target.
 static bool check_in_child(const Options *options, Failure *failure) {
     fflush(stdout);
     pid_t child = fork();
