@@ -37,11 +37,7 @@ static Value emit_rare_select(Emitter *emitter, const Element *element, const No
     Value condition = values[select->operands[0]->operands[0]->operands[0]->id];
     Value usual = emit_splat(emitter, values[select->operands[2]->id], widest.lanes);
     int floor = emitter->floor, depth = emit_here(emitter);
-    LLVMValueRef any = condition.llvm;
-    if (condition.lanes > 1)
-        any = emit_intrinsic(emitter, "llvm.vector.reduce.or", 1, (LLVMTypeRef[]){LLVMTypeOf(any)}, 1,
-                             &condition.llvm);
-    Branch branch = branch_open(emitter, any, true);
+    Branch branch = branch_open(emitter, emit_any_lane(emitter, condition).llvm, true);
     emitter->floor = emitter_depth(emitter);
     for (int at = element->graph->parameter_count; at < select->id; at++)
         if (element->rare_owner[at] == select)
@@ -118,4 +114,27 @@ Value emit_combine(Emitter *emitter, const Graph *monoid, Value total, Value ter
     Value keeps = emit_compare(emitter, opcode == OP_MAXIMUM ? DIRECTION_GT : DIRECTION_LT, total, term);
     Value extreme = emit_select(emitter, keeps, total, term);
     return emit_select(emitter, emit_compare(emitter, DIRECTION_EQ, total, total), extreme, total);
+}
+
+Value emit_shuffled(Emitter *emitter, Value first, LLVMValueRef second, int lanes, const int64_t *picks) {
+    int depth = emit_here(emitter);
+    LLVMValueRef llvm = lanes == 1 ? LLVMBuildExtractElement(emitter->builder, first.llvm,
+                                                             constant_index(emitter, picks[0]).llvm, "")
+                                   : emit_shuffle(emitter, first.llvm, second, lanes, picks);
+    return (Value){.llvm = llvm, .type = first.type, .lanes = lanes, .depth = depth};
+}
+
+Value emit_lane(Emitter *emitter, Value value, int lane) {
+    return value.lanes == 1 ? value : emit_shuffled(emitter, value, NULL, 1, (int64_t[]){lane});
+}
+
+Value emit_fold_lanes(Emitter *emitter, const Graph *monoid, Value total) {
+    int64_t numbers[MOST_LANES] = {0};
+    for (int lane = 0; lane < total.lanes; lane++)
+        numbers[lane] = lane;
+    for (int half = total.lanes / 2; half; half /= 2) {
+        Value low = emit_shuffled(emitter, total, NULL, half, numbers);
+        total = emit_combine(emitter, monoid, low, emit_shuffled(emitter, total, NULL, half, numbers + half));
+    }
+    return total;
 }

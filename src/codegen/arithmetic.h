@@ -17,7 +17,14 @@ Value emit_compare(Emitter *emitter, Direction direction, Value left, Value righ
 Value emit_select(Emitter *emitter, Value condition, Value if_true, Value if_false);
 Value emit_convert(Emitter *emitter, Value value, ElementType type);
 Value emit_splat(Emitter *emitter, Value value, int lanes); // A vector comes back as it is.
+Value emit_any_lane(Emitter *emitter, Value condition);
+Value emit_float_remainder(Emitter *emitter, Value left, Value right); // With equal lanes.
 // The bf16 that this f32 holds exactly.
 Value emit_widened_bf16(Emitter *emitter, Value wide);
 // One step of a reduction by a monoid. Its maximum and minimum need not order the zeros, which is cheaper.
 Value emit_combine(Emitter *emitter, const Graph *monoid, Value total, Value term);
+
+// These emit at the innermost level. `second` is as for emit_shuffle.
+Value emit_shuffled(Emitter *emitter, Value first, LLVMValueRef second, int lanes, const int64_t *picks);
+Value emit_lane(Emitter *emitter, Value value, int lane);
+Value emit_fold_lanes(Emitter *emitter, const Graph *monoid, Value total); // Pairwise.

@@ -124,11 +124,8 @@ static LLVMValueRef extreme_float(const Site *site, bool is_maximum, LLVMValueRe
 }
 
 static LLVMValueRef float_op(const Site *site, Opcode opcode, LLVMValueRef *operands) {
-    static const LLVMOpcode instructions[OP_COUNT] = {[OP_ADD] = LLVMFAdd,
-                                                      [OP_SUBTRACT] = LLVMFSub,
-                                                      [OP_MULTIPLY] = LLVMFMul,
-                                                      [OP_DIVIDE] = LLVMFDiv,
-                                                      [OP_REMAINDER] = LLVMFRem};
+    static const LLVMOpcode instructions[OP_COUNT] = {
+        [OP_ADD] = LLVMFAdd, [OP_SUBTRACT] = LLVMFSub, [OP_MULTIPLY] = LLVMFMul, [OP_DIVIDE] = LLVMFDiv};
     static const char *const intrinsics[OP_COUNT] = {
         [OP_ABS] = "llvm.fabs",  [OP_SQRT] = "llvm.sqrt",       [OP_FLOOR] = "llvm.floor",
         [OP_CEIL] = "llvm.ceil", [OP_ROUND_EVEN] = "llvm.rint", [OP_FMA] = "llvm.fma"};
@@ -293,6 +290,8 @@ Value emit_core_op(Emitter *emitter, Opcode opcode, Direction direction, Element
         result.depth = (int)larger(result.depth, inputs[at].depth);
         result.has_short_nan &= inputs[at].has_short_nan || inputs[at].type == TYPE_PRED;
     }
+    if (opcode == OP_REMAINDER && type_is_float(type))
+        return emit_float_remainder(emitter, inputs[0], inputs[1]);
     result.depth = emit_at(emitter, result.depth);
     Site site = {emitter, emitter->builder, inputs[count - 1].type, result.lanes};
     if (opcode == OP_CONVERT) {
@@ -336,4 +335,13 @@ Value emit_widened_bf16(Emitter *emitter, Value wide) {
     narrow.type = TYPE_BF16;
     narrow.widened = wide.llvm;
     return narrow;
+}
+
+Value emit_any_lane(Emitter *emitter, Value condition) {
+    condition.depth = emit_at(emitter, condition.depth);
+    if (condition.lanes > 1)
+        condition.llvm = emit_intrinsic(emitter, "llvm.vector.reduce.or", 1,
+                                        (LLVMTypeRef[]){LLVMTypeOf(condition.llvm)}, 1, &condition.llvm);
+    condition.lanes = 1;
+    return condition;
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { RARE_WEIGHT = 2000 };
+enum { RARE_WEIGHT = 2000, LONGEST_CHAIN = 256 };
 
 LLVMBasicBlockRef new_block(const Emitter *emitter) {
     return LLVMAppendBasicBlockInContext(emitter->unit->context, emitter->function, "");
@@ -244,4 +244,13 @@ LLVMValueRef branch_join(Emitter *emitter, const Branch *branch, LLVMValueRef ta
 int lanes_of(LLVMValueRef value) {
     LLVMTypeRef type = LLVMTypeOf(value);
     return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
+}
+
+int64_t summed_block(int64_t turns, int64_t chain) {
+    if (turns == 1 || turns * chain <= LONGEST_CHAIN)
+        return 0;
+    int64_t block = larger(LONGEST_CHAIN / chain, 1);
+    while (turns > block * LONGEST_CHAIN)
+        block *= LONGEST_CHAIN;
+    return ceiling_divide(turns, ceiling_divide(turns, block)); // Even, with no sliver at the end.
 }

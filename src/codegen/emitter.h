@@ -95,6 +95,9 @@ typedef struct {
 // their stand-ins; whatever they hold at loop_close goes round, and holds after the loop.
 Loop loop_open(Emitter *emitter, Value from, Value to, int64_t step, int carried_count, Value *carried);
 void loop_close(Emitter *emitter, const Loop *loop);
+// A float sum drifts unless it goes in blocks. Given a loop's turns and the additions in each, this is how
+// many turns make a block, or 0 if it needs none.
+int64_t summed_block(int64_t turns, int64_t chain);
 
 typedef struct {
     LLVMValueRef condition;

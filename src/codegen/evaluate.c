@@ -87,31 +87,64 @@ static Value evaluate_movement(Evaluator *evaluator, Reads reads) {
     return result;
 }
 
-static Value accumulate_term(Evaluator *evaluator, const Graph *reducer, Value total, const Node *term,
-                             const Point *point) {
+Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point) {
     Opcode monoid;
-    if (!graph_monoid(reducer, &monoid)) {
-        emit_scalar_graph(evaluator->emitter, reducer, (Value[]){total, evaluate(evaluator, term, point)},
-                          &total);
+    if (!graph_monoid(reduction->graphs[0], &monoid)) {
+        accumulate_in_order(evaluator, reduction, &total, point, 1);
         return total;
     }
-    const bool *stored = evaluator->kernel->stored;
-    while (term->opcode == OP_RESHAPE && !stored[term->id]) {
-        Read read = reads_of(evaluator, term, point).items[0];
-        term = read.node;
-        point = read.point;
-    }
-    if (monoid != OP_ADD || term->opcode != OP_MULTIPLY || stored[term->id] ||
-        (total.type != TYPE_F32 && total.type != TYPE_F64))
-        return emit_combine(evaluator->emitter, reducer, total, evaluate(evaluator, term, point));
-    Value operands[3] = {[2] = total};
-    for (int at = 0; at < 2; at++)
-        operands[at] = evaluate(evaluator, term->operands[at], point);
-    return emit_core_op(evaluator->emitter, OP_FMA, DIRECTION_EQ, total.type, operands);
+    const Point *inner = point;
+    const Node *product =
+        summed_product(&evaluator->emitter->pool, evaluator->kernel->stored, reduction, &inner);
+    if (!product)
+        return emit_combine(evaluator->emitter, reduction->graphs[0], total,
+                            evaluate(evaluator, reduction->operands[0], point));
+    Value left = evaluate(evaluator, product->operands[0], inner),
+          right = evaluate(evaluator, product->operands[1], inner);
+    if (total.type != TYPE_F32 && total.type != TYPE_F64)
+        return emit_combine(evaluator->emitter, reduction->graphs[0], total,
+                            emit_elementwise(evaluator->emitter, product, (Value[]){left, right}));
+    return emit_core_op(evaluator->emitter, OP_FMA, DIRECTION_EQ, total.type, (Value[]){left, right, total});
 }
 
-Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point) {
-    return accumulate_term(evaluator, reduction->graphs[0], total, reduction->operands[0], point);
+void accumulate_in_order(Evaluator *evaluator, const Node *reduce, Value *totals, const Point *point,
+                         int lanes) {
+    int count = node_result_count(reduce);
+    Value *arguments = NEW_ARRAY(evaluator->emitter->unit->arena, Value, 2 * count);
+    for (int at = 0; at < count; at++) {
+        arguments[at] = totals[at];
+        arguments[count + at] = evaluate(evaluator, reduce->operands[at], point);
+    }
+    emit_scalar_graph(evaluator->emitter, reduce->graphs[0], arguments, totals);
+    for (int at = 0; at < count; at++)
+        totals[at] = emit_splat(evaluator->emitter, totals[at], lanes);
+}
+
+Value evaluate_initial(Evaluator *evaluator, const Node *reduce, int result) {
+    return evaluate(evaluator, reduce->operands[node_result_count(reduce) + result],
+                    point_of(&evaluator->emitter->pool, (Shape){0}, NULL));
+}
+
+void evaluate_update(Evaluator *evaluator, const Node *update, const Point *point, Updater updater) {
+    Emitter *emitter = evaluator->emitter;
+    Value is_inside;
+    const Point *destination = evaluate_destination(evaluator, update, point, &is_inside);
+    if (update->opcode != OP_SCATTER) {
+        updater.store(updater.state, 0, destination, evaluate(evaluator, update->operands[1], point));
+        return;
+    }
+    int count = node_result_count(update);
+    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 3 * count),
+          *combined = arguments + 2 * (ptrdiff_t)count;
+    for (int at = 0; at < count; at++)
+        arguments[count + at] = evaluate(evaluator, update->operands[count + 1 + at], point);
+    Branch branch = branch_open(emitter, is_inside.llvm, false);
+    for (int at = 0; at < count; at++)
+        arguments[at] = updater.reload(updater.state, at, destination);
+    emit_scalar_graph(emitter, update->graphs[0], arguments, combined);
+    for (int at = 0; at < count; at++)
+        updater.store(updater.state, at, destination, combined[at]);
+    branch_close(emitter, &branch);
 }
 
 static Value compute(Evaluator *evaluator, const Node *node, const Point *point) {

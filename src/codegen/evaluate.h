@@ -22,3 +22,19 @@ Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const
 // point may be anywhere.
 const Point *evaluate_destination(Evaluator *evaluator, const Node *stage, const Point *point,
                                   Value *is_inside);
+
+// A reduce's initial value.
+Value evaluate_initial(Evaluator *evaluator, const Node *reduce, int result);
+// One step of any reducer. The totals come out with this many lanes.
+void accumulate_in_order(Evaluator *evaluator, const Node *reduce, Value *totals, const Point *point,
+                         int lanes);
+
+// The target's way to read and write the arrays of an update, at the innermost level.
+typedef struct {
+    Value (*reload)(void *state, int result, const Point *point);
+    void (*store)(void *state, int result, const Point *point, Value value);
+    void *state;
+} Updater;
+
+// Applies the element at `point` of a scatter's or dynamic-update-slice's updates.
+void evaluate_update(Evaluator *evaluator, const Node *update, const Point *point, Updater updater);

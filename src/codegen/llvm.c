@@ -137,7 +137,7 @@ extern void __extendhfsf2(void), __truncsfhf2(void);
 // All that LLVM may call for an instruction that the processor lacks.
 // clang-format off
 #define FOR_EACH_LIBRARY_FUNCTION(X) \
-    X(memcpy) X(memmove) X(memset) X(fmod) X(fmodf) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) \
+    X(memcpy) X(memmove) X(memset) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) \
     X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2) X(__truncsfhf2)
 // clang-format on
 

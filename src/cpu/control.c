@@ -2,10 +2,11 @@
 //
 // The entry calls kernels through the function table. A small loop has its kernels inline instead, and keeps
 // its small buffers on the stack, from where LLVM moves them into registers.
+#include "codegen/control.h"
 #include "base/integer.h"
 #include "codegen/arithmetic.h"
 #include "cpu/functions.h"
-#include "cpu/tile.h"
+#include "cpu/loops.h"
 #include "runtime/program.h"
 
 #include <stddef.h>
@@ -13,18 +14,11 @@
 enum { LARGEST_STACK_BUFFER = 256, LARGEST_INLINE_COPY = 256, SHORTEST_KERNEL_TABLE = 8 };
 
 typedef struct {
-    const Buffer *buffer;
-    LLVMValueRef stack;
-    bool is_written;
-} Stacked;
-
-typedef struct {
     Emitter *emitter;
     const Functions *functions;
     LLVMValueRef context;
     const Step *inline_loop;
-    LIST(Stacked *) stacked;
-    PairMap stacked_by_buffer;
+    PairMap stacked;         // By buffer.
     LIST(int32_t) slots;     // The slot lists of all calls, end to end,
     LLVMValueRef slot_table; // and a stand-in for the constant that will hold them.
 } Control;
@@ -32,7 +26,7 @@ typedef struct {
 #define CONTEXT_FIELD(control, field)                                                                        \
     load_pointer((control)->emitter, (control)->context, offsetof(RunContext, field))
 
-static void emit_steps(Control *control, Steps steps);
+static void emit_steps(void *state, Steps steps);
 
 static LLVMValueRef table_entry(Control *control, const Buffer *buffer) {
     return emit_byte_offset(control->emitter, CONTEXT_FIELD(control, buffers),
@@ -40,8 +34,8 @@ static LLVMValueRef table_entry(Control *control, const Buffer *buffer) {
 }
 
 static LLVMValueRef address_of(Control *control, const Buffer *buffer) {
-    const Stacked *stacked = pair_map_get(&control->stacked_by_buffer, buffer, NULL);
-    return stacked ? stacked->stack : load_pointer(control->emitter, table_entry(control, buffer), 0);
+    LLVMValueRef stack = pair_map_get(&control->stacked, buffer, NULL);
+    return stack ? stack : load_pointer(control->emitter, table_entry(control, buffer), 0);
 }
 
 static LLVMValueRef function_for(Control *control, const void *key) {
@@ -101,7 +95,7 @@ static LLVMValueRef find_inline(void *state, Emitter *emitter, int array) {
 }
 
 static void emit_kernel_step(Control *control, const Step *step) {
-    const Kernel *kernel = step_kernel(control->functions, step);
+    const Kernel *kernel = step_kernel(&control->functions->plan, step);
     Value first = constant_index(control->emitter, 0),
           end = constant_index(control->emitter, tiling_tiles(kernel->tiling));
     if (control->inline_loop) {
@@ -121,7 +115,7 @@ static void emit_kernel_step(Control *control, const Step *step) {
 
 static bool fits_record(const Control *control, const Step *step) {
     return !control->inline_loop && step->kind == STEP_KERNEL &&
-           tiling_tiles(step_kernel(control->functions, step)->tiling) <= INT32_MAX;
+           tiling_tiles(step_kernel(&control->functions->plan, step)->tiling) <= INT32_MAX;
 }
 
 // A long run of calls is quicker to compile as data, and as quick to run.
@@ -129,7 +123,7 @@ static void emit_kernel_table(Control *control, Step *const *steps, int count) {
     emit_here(control->emitter);
     LLVMValueRef records = table_end(control);
     for (int at = 0; at < count; at++) {
-        const Kernel *kernel = step_kernel(control->functions, steps[at]);
+        const Kernel *kernel = step_kernel(&control->functions->plan, steps[at]);
         const Function *function = pair_map_get(&control->functions->by_key, kernel->graph, NULL);
         int32_t fields[] = {[RECORD_FUNCTION] = function->number,
                             [RECORD_TILES] = (int32_t)tiling_tiles(kernel->tiling),
@@ -173,16 +167,12 @@ static void undo_swap(Control *control, const Step *swap, LLVMValueRef home) {
     branch_close(emitter, &branch);
 }
 
-static LLVMValueRef load_selector(Control *control, const Step *step, ElementType type) {
+static LLVMValueRef load_selector(void *state, const Step *step, ElementType type) {
+    Control *control = state;
     emit_here(control->emitter);
     LLVMValueRef address = address_of(control, step->buffers.items[0]);
     return LLVMBuildLoad2(control->emitter->builder, memory_type(control->emitter->unit, type, 1), address,
                           "");
-}
-
-static void jump_to(Control *control, LLVMBasicBlockRef block) {
-    emit_here(control->emitter);
-    LLVMBuildBr(control->emitter->builder, block);
 }
 
 static void emit_while(Control *control, const Step *step) {
@@ -192,41 +182,10 @@ static void emit_while(Control *control, const Step *step) {
     for (int at = 0; at < body.count; at++)
         if (body.items[at]->kind == STEP_SWAP)
             homes[at] = address_of(control, body.items[at]->buffers.items[0]);
-    LLVMBasicBlockRef test = new_block(emitter), inside = new_block(emitter), after = new_block(emitter);
-    jump_to(control, test);
-    continue_in(emitter, test);
-    emit_steps(control, step->blocks.items[0]);
-    LLVMBuildCondBr(emitter->builder,
-                    LLVMBuildIsNotNull(emitter->builder, load_selector(control, step, TYPE_PRED), ""), inside,
-                    after);
-    continue_in(emitter, inside);
-    emit_steps(control, body);
-    jump_to(control, test);
-    continue_in(emitter, after);
+    emit_while_step(emitter, step, (StepEmitter){emit_steps, load_selector, control});
     for (int at = 0; at < body.count; at++)
         if (homes[at])
             undo_swap(control, body.items[at], homes[at]);
-}
-
-// An index out of range takes the last branch. So does a pred that is true, as its order is reversed here.
-static void emit_conditional(Control *control, const Step *step) {
-    Emitter *emitter = control->emitter;
-    ElementType type = step->node->operands[0]->shape.type;
-    int count = step->blocks.count;
-    LLVMBasicBlockRef last = new_block(emitter), after = new_block(emitter);
-    LLVMValueRef choice =
-        LLVMBuildSwitch(emitter->builder, load_selector(control, step, type), last, count - 1);
-    for (int at = 0; at < count; at++) {
-        LLVMBasicBlockRef block = at < count - 1 ? new_block(emitter) : last;
-        if (block != last)
-            LLVMAddCase(choice,
-                        constant_bits(emitter, type == TYPE_PRED ? TYPE_U8 : type, 1, (uint64_t)at).llvm,
-                        block);
-        continue_in(emitter, block);
-        emit_steps(control, step->blocks.items[type == TYPE_PRED ? !at : at]);
-        jump_to(control, after);
-    }
-    continue_in(emitter, after);
 }
 
 static void emit_step(Control *control, const Step *step) {
@@ -254,12 +213,13 @@ static void emit_step(Control *control, const Step *step) {
             emit_while(control, step);
         break;
     case STEP_CONDITIONAL:
-        emit_conditional(control, step);
+        emit_conditional_step(control->emitter, step, (StepEmitter){emit_steps, load_selector, control});
         break;
     }
 }
 
-static void emit_steps(Control *control, Steps steps) {
+static void emit_steps(void *state, Steps steps) {
+    Control *control = state;
     const Unit *unit = control->emitter->unit;
     for (int at = 0, run; at < steps.count && arena_has_room(unit->arena, unit->elements.error); at += run) {
         run = 0;
@@ -274,40 +234,25 @@ static void emit_steps(Control *control, Steps steps) {
     }
 }
 
-static bool writes_buffer(const Step *step, int number) {
-    return step->kind == STEP_KERNEL ? number >= step->node->operand_count
-                                     : step->kind == STEP_COPY && !number;
-}
-
-static void move_to_stack(Control *control, const Step *step) {
+static void emit_inline_loop(Control *control) {
     Arena *arena = control->emitter->unit->arena;
-    for (int at = 0; at < step->buffers.count; at++) {
-        const Buffer *buffer = step->buffers.items[at];
+    LoopBuffers buffers = loop_buffers(arena, control->inline_loop);
+    FOR_EACH (item, buffers.list) {
+        const Buffer *buffer = (*item)->buffer;
         if (buffer->bytes > LARGEST_STACK_BUFFER)
             continue;
-        Stacked *stacked = pair_map_get(&control->stacked_by_buffer, buffer, NULL);
-        if (!stacked) {
-            stacked = NEW(arena, Stacked);
-            *stacked = (Stacked){buffer, emit_stack_buffer(control->emitter, buffer->bytes), false};
-            if (buffer->first < control->inline_loop->time)
-                copy_bytes(control, stacked->stack, address_of(control, buffer), buffer->bytes);
-            pair_map_set(arena, &control->stacked_by_buffer, buffer, NULL, stacked);
-            PUSH(arena, &control->stacked, stacked);
-        }
-        stacked->is_written |= writes_buffer(step, at);
+        LLVMValueRef stack = emit_stack_buffer(control->emitter, buffer->bytes);
+        if ((*item)->is_from_outside)
+            copy_bytes(control, stack, address_of(control, buffer), buffer->bytes);
+        pair_map_set(arena, &control->stacked, buffer, NULL, stack);
     }
-    FOR_EACH (block, step->blocks)
-        FOR_EACH (inner, *block)
-            move_to_stack(control, *inner);
-}
-
-static void emit_inline_loop(Control *control) {
-    move_to_stack(control, control->inline_loop);
     emit_step(control, control->inline_loop);
-    control->stacked_by_buffer = (PairMap){0};
-    FOR_EACH (item, control->stacked)
-        if ((*item)->is_written && (*item)->buffer->first < control->inline_loop->time)
-            copy_bytes(control, address_of(control, (*item)->buffer), (*item)->stack, (*item)->buffer->bytes);
+    FOR_EACH (item, buffers.list) {
+        const Buffer *buffer = (*item)->buffer;
+        if (buffer->bytes <= LARGEST_STACK_BUFFER && (*item)->is_written && (*item)->is_from_outside)
+            copy_bytes(control, load_pointer(control->emitter, table_entry(control, buffer), 0),
+                       address_of(control, buffer), buffer->bytes);
+    }
 }
 
 static void emit_entry(Control *control) {

@@ -2,11 +2,12 @@
 
 #include "base/integer.h"
 #include "codegen/arithmetic.h"
-#include "cpu/tile.h"
+#include "cpu/loops.h"
+#include "cpu/memory.h"
 
 enum {
     KERNEL_PARAMETERS = 5,
-    LOOP_CODE_BUDGET = 1500,
+
     SMALLEST_SPLIT_KERNEL = 70,
     FEWEST_SPLIT_TILE_CYCLES = 1200, // Enough to hide a few calls.
     LONGEST_INLINE_KERNEL_CYCLES =
@@ -15,7 +16,7 @@ enum {
 
 typedef struct {
     Arena *arena;
-    Scheduler scheduler;
+
     Functions *functions;
 } Lister;
 
@@ -28,36 +29,9 @@ static void add_function(Lister *lister, const void *key, Function function) {
     pair_map_set(lister->arena, &functions->by_key, key, NULL, functions->all.items[function.number]);
 }
 
-static bool schedule_steps(Lister *lister, Steps steps) {
-    FOR_EACH (step, steps) {
-        FOR_EACH (block, (*step)->blocks)
-            if (!schedule_steps(lister, *block))
-                return false;
-        if ((*step)->kind != STEP_KERNEL || step_kernel(lister->functions, *step))
-            continue;
-        Kernel *kernel = schedule_kernel(&lister->scheduler, (*step)->node->graphs[0]);
-        if (!kernel || !arena_has_room(lister->arena, lister->scheduler.elements.error))
-            return false;
-        pair_map_set(lister->arena, &lister->functions->kernels, kernel->graph, NULL, kernel);
-        lister->functions->local_bytes = larger(lister->functions->local_bytes, kernel->local_bytes);
-    }
-    return true;
-}
-
-// The size of a step with its kernels inline; over the budget if they cannot be.
-static int inline_size(const Functions *functions, const Step *step) {
-    if (step->kind == STEP_ARGSORT)
-        return LOOP_CODE_BUDGET + 1;
-    if (step->kind == STEP_KERNEL) {
-        const Kernel *kernel = step_kernel(functions, step);
-        return kernel->is_parallel || kernel->cycles > LONGEST_INLINE_KERNEL_CYCLES ? LOOP_CODE_BUDGET + 1
-                                                                                    : kernel->size;
-    }
-    int size = 4;
-    FOR_EACH (block, step->blocks)
-        FOR_EACH (inner, *block)
-            size += size <= LOOP_CODE_BUDGET ? inline_size(functions, *inner) : 0;
-    return size;
+static bool may_inline(const Plan *plan, const Step *step) {
+    const Kernel *kernel = step->kind == STEP_KERNEL ? step_kernel(plan, step) : NULL;
+    return !kernel || (!kernel->is_parallel && kernel->cycles <= LONGEST_INLINE_KERNEL_CYCLES);
 }
 
 static void list_steps(Lister *lister, Steps steps) {
@@ -70,14 +44,16 @@ static void list_steps(Lister *lister, Steps steps) {
             add_function(lister, graph,
                          (Function){.kind = FUNCTION_KERNEL,
                                     .graph = graph,
-                                    .size = step_kernel(functions, step)->size});
+                                    .size = step_kernel(&functions->plan, step)->size});
         } else if (step->kind == STEP_ARGSORT && graph) {
             add_function(lister, step->node,
                          (Function){.kind = FUNCTION_COMPARATOR, .graph = graph, .size = graph->node_count});
-        } else if (step->kind == STEP_WHILE && inline_size(functions, step) <= LOOP_CODE_BUDGET) {
-            add_function(
-                lister, step,
-                (Function){.kind = FUNCTION_LOOP, .loop = step, .size = inline_size(functions, step)});
+        } else if (step->kind == STEP_WHILE &&
+                   step_inline_size(&functions->plan, step, may_inline) <= LOOP_CODE_BUDGET) {
+            add_function(lister, step,
+                         (Function){.kind = FUNCTION_LOOP,
+                                    .loop = step,
+                                    .size = step_inline_size(&functions->plan, step, may_inline)});
         } else {
             FOR_EACH (block, step->blocks)
                 list_steps(lister, *block);
@@ -96,7 +72,7 @@ static void split_dominant_kernel(Lister *lister) {
     if (largest->kind != FUNCTION_KERNEL || largest->size < SMALLEST_SPLIT_KERNEL ||
         3 * (int64_t)largest->size < 2 * total)
         return;
-    const Kernel *kernel = pair_map_get(&functions->kernels, largest->graph, NULL);
+    const Kernel *kernel = pair_map_get(&functions->plan.kernels, largest->graph, NULL);
     double cycles = 0;
     FOR_EACH (nest, kernel->nests)
         cycles += nest->cycles;
@@ -113,10 +89,9 @@ static void split_dominant_kernel(Lister *lister) {
 }
 
 bool list_functions(Module *module, const Target *target, Functions *functions, Error *error) {
-    Lister lister = {&module->arena, scheduler_open(module, target, error), functions};
+    Lister lister = {&module->arena, functions};
     *functions = (Functions){0};
-    if (!plan_buffers(&module->arena, module->entry, &functions->plan, error) ||
-        !schedule_steps(&lister, functions->plan.steps))
+    if (!plan_program(module, target, &functions->plan, error))
         return false;
     add_function(&lister, functions, (Function){.kind = FUNCTION_ENTRY});
     list_steps(&lister, functions->plan.steps);
@@ -174,7 +149,7 @@ static bool call_nest(const void *state, Emitter *emitter, const Nest *nest, Val
 
 // A KernelFunction.
 static void emit_kernel(Unit *unit, const Functions *functions, const Function *function) {
-    const Kernel *kernel = pair_map_get(&functions->kernels, function->graph, NULL);
+    const Kernel *kernel = pair_map_get(&functions->plan.kernels, function->graph, NULL);
     LLVMTypeRef pointer = pointer_type(unit), index = memory_type(unit, TYPE_S64, 1);
     Emitter emitter =
         emitter_open(unit, function_name(function).text, LLVMVoidTypeInContext(unit->context),

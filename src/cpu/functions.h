@@ -28,15 +28,9 @@ typedef struct {
     Plan plan;
     LIST(Function *) all; // The entry first.
     PairMap by_key;       // By graph, by nest, or by a loop's step.
-    PairMap kernels;      // By graph.
-    int64_t local_bytes;
 } Functions;
 
 bool list_functions(Module *module, const Target *target, Functions *functions, Error *error);
-
-static inline const Kernel *step_kernel(const Functions *functions, const Step *step) {
-    return pair_map_get(&functions->kernels, step->node->graphs[0], NULL);
-}
 
 typedef struct {
     char text[32];

@@ -1,11 +1,11 @@
 // The loops of a nest. Each piece of an axis is a loop over whole turns and then one short turn, whose
 // length and place are constants.
+#include "cpu/loops.h"
 #include "base/integer.h"
 #include "codegen/arithmetic.h"
 #include "cpu/turn.h"
 
 enum {
-    LONGEST_CHAIN = 256,         // Additions to one float total before it goes in blocks.
     MOST_CALLING_ELEMENTS = 512, // A nest this small calls long math functions, to compile less.
 };
 
@@ -58,12 +58,8 @@ static void emit_loop(Turn *turn, const Piece *piece, Value from, Value to, int6
         emit_whole_turn(turn, piece, index_of_value(emitter, from, 0, piece->count - 1));
         return;
     }
-    int64_t block = 0, chain = is_ordered ? chain_within(turn, piece->axis) : 0;
-    if (is_ordered && has_float_sum(turn) && most * chain > LONGEST_CHAIN)
-        for (block = larger(LONGEST_CHAIN / chain, 1); most > block * LONGEST_CHAIN;)
-            block *= LONGEST_CHAIN;
-    if (block) // Even blocks, with no sliver at the end.
-        block = ceiling_divide(most, ceiling_divide(most, block));
+    int64_t block =
+        is_ordered && has_float_sum(turn) ? summed_block(most, chain_within(turn, piece->axis)) : 0;
     Loop loop =
         loop_open(emitter, from, to, larger(block, 1), is_ordered ? turn->total_count : 0, turn->totals);
     if (block) {
@@ -194,4 +190,18 @@ void emit_nest(Tile *tile, const Nest *nest) {
         emit_axis(turn, 0);
     }
     memory_settle_loads(&turn->memory);
+}
+
+void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end,
+                NestCaller caller) {
+    bool has_loop = tiling_tiles(kernel->tiling) > 1;
+    Loop loop = {.counter = constant_index(emitter, 0)};
+    if (has_loop)
+        loop = loop_open(emitter, begin, end, 1, 0, NULL);
+    Tile *tile = open_tile(emitter, kernel, arrays, loop.counter);
+    FOR_EACH (nest, kernel->nests)
+        if (!caller.call || !caller.call(caller.state, emitter, nest, loop.counter))
+            emit_nest(tile, nest);
+    if (has_loop)
+        loop_close(emitter, &loop);
 }

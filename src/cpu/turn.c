@@ -15,8 +15,7 @@ typedef struct {
 
 static Value load_stored(void *state, const Node *value, const Point *point) {
     Turn *turn = state;
-    int result = value->opcode == OP_RESULT ? (int)attribute_value(value, RESULT_NUMBER) : 0;
-    Place place = tile_place(turn->tile, value_maker(value), result, point);
+    Place place = tile_place_of_value(turn->tile, value, point);
     if (!place.array.base.llvm) // Only a read whose conditions always fail was not planned for.
         return constant_bits(turn->emitter, value->shape.type, 1, 0);
     Value loaded = memory_load(&turn->memory, place.array, place.offset, place.may_leave);
@@ -133,14 +132,6 @@ static void store_result(Turn *turn, const Stage *stage, int result, const Point
                      emit_convert(turn->emitter, value, place.array.type), count);
 }
 
-static Value shuffled(Emitter *emitter, Value first, LLVMValueRef second, int lanes, const int64_t *picks) {
-    int depth = emit_here(emitter);
-    LLVMValueRef llvm = lanes == 1 ? LLVMBuildExtractElement(emitter->builder, first.llvm,
-                                                             constant_index(emitter, picks[0]).llvm, "")
-                                   : emit_shuffle(emitter, first.llvm, second, lanes, picks);
-    return (Value){.llvm = llvm, .type = first.type, .lanes = lanes, .depth = depth};
-}
-
 static Value identity(const Turn *turn, const Stage *stage) {
     ElementType type = stage->domain.type;
     return constant_bits(turn->emitter, type, turn->memory.lanes, monoid_identity(stage->monoid, type));
@@ -157,12 +148,12 @@ static Value scan_lanes(Turn *turn, const Stage *stage, Value *total, Value term
         for (int lane = 0; lane < lanes; lane++)
             picks[lane] = lane < distance ? lanes + lane : lane - distance;
         terms = emit_combine(emitter, monoid,
-                             shuffled(emitter, terms, identity(turn, stage).llvm, lanes, picks), terms);
+                             emit_shuffled(emitter, terms, identity(turn, stage).llvm, lanes, picks), terms);
     }
     Value prefixes = emit_combine(emitter, monoid, *total, terms);
     for (int lane = 0; lane < lanes; lane++)
         picks[lane] = count - 1;
-    *total = emit_combine(emitter, monoid, *total, shuffled(emitter, terms, NULL, lanes, picks));
+    *total = emit_combine(emitter, monoid, *total, emit_shuffled(emitter, terms, NULL, lanes, picks));
     return prefixes;
 }
 
@@ -180,7 +171,7 @@ static void emit_reduce(Turn *turn, const Stage *stage, Copy copy, Value *totals
     Emitter *emitter = turn->emitter;
     const Node *node = stage->node;
     const Point *point = point_in(turn, stage, copy);
-    int count = node_result_count(node), lanes = turn->memory.lanes;
+    int lanes = turn->memory.lanes;
     if (stage->is_monoid) {
         Value total = accumulate(&turn->evaluator, node, *totals, point);
         bool is_partial = copy.count < lanes && across_axis(turn);
@@ -188,42 +179,26 @@ static void emit_reduce(Turn *turn, const Stage *stage, Copy copy, Value *totals
                              : total;
         return;
     }
-    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 2 * count);
-    for (int at = 0; at < count; at++) {
-        arguments[at] = totals[at];
-        arguments[count + at] = evaluate(&turn->evaluator, node->operands[at], point);
-    }
-    emit_scalar_graph(emitter, node->graphs[0], arguments, totals);
-    for (int at = 0; at < count; at++)
-        totals[at] = emit_splat(emitter, totals[at], lanes);
+    accumulate_in_order(&turn->evaluator, node, totals, point, lanes);
 }
 
-static void emit_update(Turn *turn, const Stage *stage, Copy copy) {
-    Emitter *emitter = turn->emitter;
-    const Node *node = stage->node;
-    const Point *point = point_in(turn, stage, copy);
-    Value is_inside;
-    const Point *destination = evaluate_destination(&turn->evaluator, node, point, &is_inside);
-    if (node->opcode != OP_SCATTER) {
-        store_result(turn, stage, 0, destination, evaluate(&turn->evaluator, node->operands[1], point),
-                     copy.count);
-        return;
-    }
-    int count = node_result_count(node);
-    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 3 * count),
-          *combined = arguments + 2 * (ptrdiff_t)count;
-    for (int at = 0; at < count; at++)
-        arguments[count + at] = evaluate(&turn->evaluator, node->operands[count + 1 + at], point);
-    Branch branch = branch_open(emitter, is_inside.llvm, false);
-    for (int at = 0; at < count; at++) {
-        Place place = tile_place(turn->tile, node, at, destination);
-        arguments[at] = memory_reload(&turn->memory, place.array, place.offset);
-    }
-    emit_scalar_graph(emitter, node->graphs[0], arguments, combined);
-    for (int at = 0; at < count; at++)
-        store_result(turn, stage, at, destination, combined[at], copy.count);
-    memory_settle_stores(&turn->memory);
-    branch_close(emitter, &branch);
+typedef struct {
+    Turn *turn;
+    const Stage *stage;
+    int count;
+} Update;
+
+static Value reload_updated(void *state, int result, const Point *point) {
+    Update *update = state;
+    Place place = tile_place(update->turn->tile, update->stage->node, result, point);
+    return memory_reload(&update->turn->memory, place.array, place.offset);
+}
+
+static void store_updated(void *state, int result, const Point *point, Value value) {
+    Update *update = state;
+    store_result(update->turn, update->stage, result, point, value, update->count);
+    if (update->stage->node->opcode == OP_SCATTER) // The next copy may hit the same elements.
+        memory_settle_stores(&update->turn->memory);
 }
 
 // Once for each cache line, or for each turn if that is shorter.
@@ -252,7 +227,8 @@ void emit_turn(Turn *turn) {
                 store_result(turn, stage, 0, point, evaluate(&turn->evaluator, stage->node, point),
                              copy.count);
             } else if (stage->kind == STAGE_UPDATE) {
-                emit_update(turn, stage, copy);
+                evaluate_update(&turn->evaluator, stage->node, point_in(turn, stage, copy),
+                                (Updater){reload_updated, store_updated, &(Update){turn, stage, copy.count}});
             } else {
                 (stage->kind == STAGE_SCAN ? emit_scan : emit_reduce)(turn, stage, copy,
                                                                       &turn->totals[next_total]);
@@ -261,11 +237,6 @@ void emit_turn(Turn *turn) {
         }
     }
     memory_settle_stores(&turn->memory);
-}
-
-static Value initial_value(Turn *turn, const Stage *stage, int result) {
-    const Node *initial = stage->node->operands[node_result_count(stage->node) + result];
-    return evaluate(&turn->evaluator, initial, point_of(&turn->emitter->pool, (Shape){0}, NULL));
 }
 
 // Whether every total may start from the initial value, since applying that again changes nothing.
@@ -278,7 +249,8 @@ static bool has_neutral_start(const Stage *stage, uint64_t *bits) {
 static Value first_total(Turn *turn, const Stage *stage, int result) {
     uint64_t bits;
     if (!stage->is_monoid)
-        return emit_splat(turn->emitter, initial_value(turn, stage, result), turn->memory.lanes);
+        return emit_splat(turn->emitter, evaluate_initial(&turn->evaluator, stage->node, result),
+                          turn->memory.lanes);
     return has_neutral_start(stage, &bits)
                ? constant_bits(turn->emitter, stage->domain.type, turn->memory.lanes, bits)
                : identity(turn, stage);
@@ -331,15 +303,7 @@ static Value fold_totals(Turn *turn, const Graph *monoid, Value *totals) {
         for (ptrdiff_t at = 0, half = (count + 1) / 2; at + half < count; at++)
             totals[at * turn->width] =
                 emit_combine(emitter, monoid, totals[at * turn->width], totals[(at + half) * turn->width]);
-    Value total = totals[0];
-    int64_t numbers[MOST_LANES] = {0};
-    for (int lane = 0; lane < total.lanes; lane++)
-        numbers[lane] = lane;
-    for (int half = total.lanes / 2; half && across_axis(turn); half /= 2) {
-        Value low = shuffled(emitter, total, NULL, half, numbers);
-        total = emit_combine(emitter, monoid, low, shuffled(emitter, total, NULL, half, numbers + half));
-    }
-    return total;
+    return across_axis(turn) ? emit_fold_lanes(emitter, monoid, totals[0]) : totals[0];
 }
 
 static Value finish_monoid(Turn *turn, const Stage *stage, const Point *destination, Value *totals) {
@@ -349,7 +313,7 @@ static Value finish_monoid(Turn *turn, const Stage *stage, const Point *destinat
     uint64_t bits;
     if (!turn->strip && has_neutral_start(stage, &bits))
         return total;
-    Value before = initial_value(turn, stage, 0);
+    Value before = evaluate_initial(&turn->evaluator, stage->node, 0);
     Place place = tile_place(turn->tile, stage->node, 0, destination);
     if (turn->strip && place.array.base.llvm) {
         Value is_first =

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "codegen/evaluate.h"
-#include "cpu/tile.h"
+#include "codegen/tile.h"
+#include "cpu/memory.h"
 
 // The part of an axis that the present turn covers.
 typedef struct {

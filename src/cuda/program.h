@@ -2,8 +2,7 @@
 #pragma once
 
 #include "runtime/program.h"
-
-enum { GPU_BLOCK_THREADS = 256 }; // Of every launch. Grids have one dimension, and shared memory is static.
+#include "target/target.h"
 
 typedef struct {
     int module;

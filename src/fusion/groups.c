@@ -69,8 +69,6 @@ static bool is_wanted_elsewhere(const Grouper *grouper, const Node *maker, const
 }
 
 static void try_merge(Grouper *grouper, Group *group, Group *other) {
-    if (group == other || has_detour(grouper, other, group) || has_detour(grouper, group, other))
-        return;
     size_t mark = grouper->arena->used;
     int count = group->members.count + other->members.count;
     Member *members = NEW_ARRAY(grouper->arena, Member, count);
@@ -146,8 +144,11 @@ static Partners find_partners(Grouper *grouper, const Stage *stage, bool with_si
 
 static void join_partners(Grouper *grouper, const Stage *stage, bool with_siblings) {
     Partners partners = find_partners(grouper, stage, with_siblings);
-    for (int at = 0; at < partners.count; at++)
-        try_merge(grouper, group_of(grouper, stage->node), current(partners.items[at].group));
+    for (int at = 0; at < partners.count; at++) {
+        Group *group = group_of(grouper, stage->node), *other = current(partners.items[at].group);
+        if (group != other && !has_detour(grouper, other, group) && !has_detour(grouper, group, other))
+            try_merge(grouper, group, other);
+    }
 }
 
 static void add_reader(Grouper *grouper, const Node *value, Group *reader) {
@@ -241,6 +242,27 @@ static void order_groups(Grouper *grouper, Groups *ordered) {
     }
 }
 
+// A GPU's launch takes longer than a small kernel, so those that need nothing of each other share one. Groups
+// with equally long chains before them are such, and merging them can make no cycle.
+static void merge_side_by_side(Grouper *grouper, Groups ordered) {
+    Groups *levels = NEW_ARRAY(grouper->arena, Groups, ordered.count);
+    FOR_EACH (item, ordered)
+        FOR_EACH (reader, (*item)->readers)
+            if (current(*reader) != *item)
+                current(*reader)->level = (int)larger(current(*reader)->level, (*item)->level + 1);
+    FOR_EACH (item, ordered) {
+        Group *group = *item;
+        Groups *peers = &levels[group->level];
+        if (group->outside || group->cycles > 2 * grouper->scheduler->target->launch_cycles)
+            continue;
+        for (int at = peers->count - 1;
+             at >= 0 && at >= peers->count - RECENT_SIBLINGS && !group->merged_into; at--)
+            try_merge(grouper, group, peers->items[at]);
+        if (!group->merged_into)
+            PUSH(grouper->arena, peers, group);
+    }
+}
+
 static void describe_node(Grouper *grouper, const Node *node) {
     Scheduler *scheduler = grouper->scheduler;
     Stage *stage = describe_stage(&scheduler->pool, &scheduler->elements, node, grouper->storage.stored);
@@ -276,7 +298,13 @@ bool form_groups(Scheduler *scheduler, const Graph *graph, Storage storage, Grou
     for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
         if (has_group(storage, graph->nodes[at]))
             place_node(&grouper, graph->nodes[at]);
-    if (!error->failed)
+    if (error->failed)
+        return false;
+    order_groups(&grouper, ordered);
+    if (scheduler->target->multiprocessors) {
+        merge_side_by_side(&grouper, *ordered);
+        ordered->count = 0;
         order_groups(&grouper, ordered);
-    return !error->failed;
+    }
+    return true;
 }

@@ -13,7 +13,7 @@ struct Group {
     int position; // The highest id among its nodes.
     Group *merged_into;
     LIST(Group *) readers; // Some may since have merged, even into this group.
-    int visit, waiting;
+    int visit, waiting, level;
 };
 
 typedef LIST(Group *) Groups;

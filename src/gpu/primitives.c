@@ -31,10 +31,10 @@ Emitter kernel_open(Unit *unit, const char *name, int pointers, int numbers, int
                                   : memory_type(unit, TYPE_S64, 1);
     Emitter emitter =
         emitter_open(unit, name, LLVMVoidTypeInContext(unit->context), pointers + numbers, types);
-    for (int at = 0; at < pointers && read_only >= 0; at++) {
+    // A written array is not marked noalias, which would let LLVM move its loads across a barrier.
+    for (int at = 0; at < read_only; at++) {
         add_parameter_attribute(&emitter, at, "noalias");
-        if (at < read_only)
-            add_parameter_attribute(&emitter, at, "readonly");
+        add_parameter_attribute(&emitter, at, "readonly");
     }
     add_function_attribute(&emitter, "convergent");
     annotate(&emitter, "kernel", 1);

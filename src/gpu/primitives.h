@@ -4,8 +4,8 @@
 #include "codegen/address.h"
 #include "cuda/program.h"
 
-// A kernel whose parameters are pointers to global memory, then s64 numbers. If `read_only` is not
-// negative, that many pointers come first and are only read, and the others overlap nothing.
+// A kernel whose parameters are pointers to global memory, then s64 numbers. Nothing writes to the first
+// `read_only` arrays while it runs.
 Emitter kernel_open(Unit *unit, const char *name, int pointers, int numbers, int read_only);
 Value kernel_parameter(const Emitter *emitter, int number);
 // The function's shared memory, of at most GPU_SHARED_BYTES, aligned to 16. Each call gives more of it.

@@ -27,7 +27,7 @@ static double core_work(const Node *node) {
     case OP_DIVIDE:
     case OP_REMAINDER:
         if (is_float)
-            return node->opcode == OP_DIVIDE ? 8 : 400;
+            return node->opcode == OP_DIVIDE ? 8 : 80;
         return node_is_splat(node->operands[1], &bits) ? 6 : 100;
     case OP_SQRT:
         return 10;

@@ -35,6 +35,8 @@ static void print_axis(const Axis *axis, FILE *stream) {
             : axis->is_ordered ? "ordered"
                                : "free",
             axis->extent, axis->stride);
+    if (axis->block && axis->block < axis->extent)
+        fprintf(stream, ", %" PRId64 " in a block", axis->block);
     if (axis->lanes > 1)
         fprintf(stream, ", %d lanes", axis->lanes);
     if (axis->copies > 1)
@@ -59,13 +61,24 @@ static void print_member(const Kernel *kernel, const Member *member, FILE *strea
 
 void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
     Tiling tiling = kernel->tiling;
-    fprintf(stream,
-            "%" PRId64 " tiles of %" PRId64 " in %" PRId64 ", %s, %" PRId64
-            " local bytes, about %.0f cycles\n",
-            tiling_tiles(tiling), tiling.block, tiling.extent,
-            kernel->is_parallel ? "parallel" : "one thread", kernel->local_bytes, kernel->cycles);
+    if (!kernel->has_own_blocks)
+        fprintf(stream, "%" PRId64 " tiles of %" PRId64 " in %" PRId64 ", ", tiling_tiles(tiling),
+                tiling.block, tiling.extent);
+    if (kernel->blocks)
+        fprintf(stream, "%" PRId64 " blocks, %" PRId64 " shared bytes", kernel->blocks, kernel->shared_bytes);
+    else
+        fprintf(stream, "%s, %" PRId64 " local bytes", kernel->is_parallel ? "parallel" : "one thread",
+                kernel->local_bytes);
+    fprintf(stream, ", about %.0f cycles\n", kernel->cycles);
     FOR_EACH (nest, kernel->nests) {
         fprintf(stream, "%*s  nest", indent, "");
+        static const char *const patterns[] = {"columns", "rows", "transpose", "product"};
+        if (kernel->blocks)
+            fprintf(stream, ", %s",
+                    nest->threads.terms > 1 || nest->threads.pattern ? patterns[nest->threads.pattern]
+                                                                     : "flat");
+        if (nest->threads.term_threads > 1)
+            fprintf(stream, ", %d threads for each result", nest->threads.term_threads);
         if (nest->strip)
             fprintf(stream, ", in strips of %" PRId64, nest->strip);
         fprintf(stream, "\n");

@@ -33,6 +33,7 @@ typedef struct {
     bool is_ordered;        // Reduced or scanned.
     bool is_tiled;          // It is the tiling's run.
     int lanes, copies;      // One turn of its loop does lanes * copies positions, side by side.
+    int64_t block;          // On a GPU, how much of it one block takes.
     bool is_unrolled;
     bool overlaps;      // A last short turn steps back to be whole, and repeats some work.
     LIST(int64_t) cuts; // Where the loop restarts because a pad or a concatenate changes operand.
@@ -44,6 +45,50 @@ typedef struct {
     int64_t ahead;
 } Prefetch;
 
+// A transposed read, which goes through shared memory.
+typedef struct {
+    const Access *access;
+    bool is_in_source_order; // Otherwise the tile lies in the nest's order.
+    int64_t period, padding; // So many elements of padding after every so many, against bank conflicts.
+    int64_t offset, elements;
+} Staging;
+
+typedef struct {
+    uint64_t dimensions; // Of the domain, that only this factor has.
+    int each;            // Positions of those for one thread.
+    bool is_contiguous_in_terms;
+} ProductSide;
+
+// How a nest maps to a GPU's threads. Items are kept positions and terms ordered ones, both in vectors.
+typedef struct {
+    enum {
+        PATTERN_COLUMNS, // Neighbouring threads take neighbouring items.
+        PATTERN_ROWS,    // They take neighbouring terms.
+        PATTERN_TRANSPOSE,
+        PATTERN_PRODUCT,
+    } pattern;
+    int64_t items, items_per_block, terms;
+    int term_threads; // How many share an item.
+    int64_t first_block, blocks;
+    int64_t shared_bytes;  // For its own use, after the kernel's locals.
+    Integers source_order; // A transpose's axes, as its sources have them.
+    LIST(Staging) stagings;
+    ProductSide sides[2];
+} Threads;
+
+// How many of an item's threads are in one warp, where shuffles can combine their totals.
+static inline int term_threads_in_warp(const Threads *threads) {
+    int room = threads->pattern == PATTERN_ROWS
+                   ? GPU_WARP_THREADS
+                   : GPU_WARP_THREADS * threads->term_threads / GPU_BLOCK_THREADS;
+    return room < 1 ? 1 : room < threads->term_threads ? room : threads->term_threads;
+}
+
+// How many totals for each item then meet in shared memory.
+static inline int partial_totals(const Threads *threads) {
+    return threads->term_threads / term_threads_in_warp(threads);
+}
+
 typedef struct {
     LIST(const Member *) members;
     LIST(Axis) axes; // Outermost first. Ordered axes come last.
@@ -52,6 +97,7 @@ typedef struct {
     // and sums carry over in the result.
     int64_t strip;
     LIST(Prefetch) prefetches;
+    Threads threads;
     double cycles; // For the whole domain, with all data in the nearest cache.
     int size;      // Instructions of code.
 } Nest;
@@ -62,6 +108,7 @@ typedef struct {
     int64_t stride;   // Of the tile axis, in the value. The buffer has `block` positions along that axis.
     int64_t offset, bytes;
     int first_nest, last_nest;
+    bool is_input; // The first nest keeps a copy of what it reads, for the others.
 } Local;
 
 typedef struct {
@@ -74,6 +121,9 @@ typedef struct {
     LIST(Local) locals;
     int64_t local_bytes;
     bool is_parallel;
+    // On a GPU, a block is a tile, unless each nest has blocks of its own.
+    bool has_own_blocks;
+    int64_t blocks, shared_bytes;
     double cycles; // Elapsed, with memory traffic and the launch.
     int size;
 } Kernel;

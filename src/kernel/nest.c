@@ -51,25 +51,18 @@ static bool add_border(IntegerBuffer *borders, int64_t border) {
     return true;
 }
 
-static void add_digit_borders(IntegerBuffer *borders, const Access *access) {
-    FOR_EACH (digit, access->digits) {
+static void add_digit_borders(IntegerBuffer *borders, Digits digits) {
+    FOR_EACH (digit, digits) {
         add_border(borders, digit->stride);
         add_border(borders, digit->stride * digit->extent);
     }
-}
-
-static bool is_ordered_at(const Stage *stage, int64_t stride) {
-    for (int at = stage->domain.rank - 1; at >= 0; stride /= stage->domain.sizes[at--])
-        if (stride < stage->domain.sizes[at])
-            return stage->ordered >> at & 1;
-    return false;
 }
 
 // The borders between what a stage keeps and what it reduces or scans.
 static bool add_order_borders(IntegerBuffer *borders, const Stage *stage) {
     for (int at = 1; at < stage->domain.rank; at++) {
         int64_t stride = shape_stride(stage->domain, at - 1);
-        if (stride > 1 && is_ordered_at(stage, stride) != is_ordered_at(stage, stride - 1) &&
+        if (stride > 1 && stage_is_ordered_at(stage, stride) != stage_is_ordered_at(stage, stride - 1) &&
             !add_border(borders, stride))
             return false;
     }
@@ -82,7 +75,7 @@ static bool mark_ordered(const Nest *nest, Axis *axis) {
     FOR_EACH (member, nest->members) {
         if ((*member)->stage->kind == STAGE_MAP)
             continue;
-        bool is_ordered = is_ordered_at((*member)->stage, axis->stride);
+        bool is_ordered = stage_is_ordered_at((*member)->stage, axis->stride);
         if (is_set && is_ordered != axis->is_ordered)
             return false;
         axis->is_ordered = is_ordered;
@@ -102,9 +95,12 @@ bool find_axes(Arena *arena, Nest *nest, int64_t tile_extent) {
         return false;
     // A border that does not fit is left out. That access then divides at run time.
     FOR_EACH (member, nest->members) {
-        add_digit_borders(&borders, &(*member)->stage->write);
-        FOR_EACH (access, (*member)->stage->reads)
-            add_digit_borders(&borders, access);
+        const Stage *stage = (*member)->stage;
+        add_digit_borders(&borders, stage->write.digits);
+        if (stage->kind == STAGE_UPDATE)
+            add_digit_borders(&borders, stage->write.exact);
+        FOR_EACH (access, stage->reads)
+            add_digit_borders(&borders, access->digits);
     }
     nest->axes.count = 0;
     for (int at = borders.count - 2; at >= 0; at--) {
@@ -119,7 +115,7 @@ bool find_axes(Arena *arena, Nest *nest, int64_t tile_extent) {
     return true;
 }
 
-static void move_axis(Nest *nest, int from, int to) {
+void nest_move_axis(Nest *nest, int from, int to) {
     Axis moved = nest->axes.items[from];
     for (int step = from < to ? 1 : -1; from != to; from += step)
         nest->axes.items[from] = nest->axes.items[from + step];
@@ -131,7 +127,7 @@ static void order_axes(Nest *nest) {
     int kept = 0, lane = -1, side = -1;
     for (int at = 0; at < nest->axes.count; at++)
         if (!axes[at].is_ordered)
-            move_axis(nest, at, kept++);
+            nest_move_axis(nest, at, kept++);
     for (int at = 0; at < kept; at++) {
         if (axes[at].lanes > 1)
             lane = at;
@@ -143,10 +139,10 @@ static void order_axes(Nest *nest) {
     if (kept < nest->axes.count) {
         // A register tile. The operand that fills the lanes is the larger, so it is the one kept in cache.
         if (lane > side)
-            move_axis(nest, lane, side);
+            nest_move_axis(nest, lane, side);
     } else if (axes[lane].is_tiled || axes[side].is_tiled) {
         // A transpose. Going along the tile's short side first finishes cache lines while they are near.
-        move_axis(nest, axes[lane].is_tiled ? lane : side, kept - 1);
+        nest_move_axis(nest, axes[lane].is_tiled ? lane : side, kept - 1);
     }
 }
 

@@ -21,6 +21,7 @@ void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel);
 const Member *nest_member(const Nest *nest, const Node *value); // NULL if it is made elsewhere.
 Axis *nest_tiled_axis(const Nest *nest);                        // NULL if the kernel is one tile.
 Effort nest_effort(const Nest *nest);
+void nest_move_axis(Nest *nest, int from, int to);
 
 static inline int64_t axis_turn(const Axis *axis) {
     return (int64_t)axis->lanes * axis->copies;

@@ -261,6 +261,34 @@ static void visit(void *state, const Node *node, const Point *point) {
     walk->work_by_bytes[type_bytes(node->shape.type)] += point->dependencies != 0;
 }
 
+// Follows broadcasts and reshapes, or only reshapes, as long as they are not stored.
+static const Node *look_through(IndexPool *pool, const bool *stored, const Node *node, const Point **point,
+                                bool broadcasts) {
+    while (!stored[node->id] &&
+           (node->opcode == OP_RESHAPE || (broadcasts && node->opcode == OP_BROADCAST))) {
+        *point = node_reads(pool, node, *point, (StartReader){0}).items[0].point;
+        node = node->operands[0];
+    }
+    return node;
+}
+
+const Node *summed_product(IndexPool *pool, const bool *stored, const Node *reduce, const Point **point) {
+    Opcode monoid;
+    if (reduce->opcode != OP_REDUCE || !graph_monoid(reduce->graphs[0], &monoid) || monoid != OP_ADD)
+        return NULL;
+    const Node *term = look_through(pool, stored, reduce->operands[0], point, false);
+    return term->opcode == OP_MULTIPLY && !stored[term->id] ? term : NULL;
+}
+
+static void describe_factors(Walk *walk, const Point *point) {
+    const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
+    for (int at = 0; product && at < 2; at++) {
+        const Point *own = point;
+        look_through(walk->pool, walk->stored, product->operands[at], &own, true);
+        walk->stage->factor_dimensions[at] = own->dependencies;
+    }
+}
+
 static void describe_combiner(Walk *walk, const Point *point) {
     Stage *stage = walk->stage;
     const Node *node = stage->node;
@@ -272,6 +300,7 @@ static void describe_combiner(Walk *walk, const Point *point) {
         add_effort(walk, point, scalar_graph_effort(walk->elements, node->graphs[0]),
                    type_bytes(type_for_arithmetic(stage->domain.type)));
     }
+    describe_factors(walk, point);
     PUSH(walk->pool->arena, &stage->computed, node);
     visit_reads(walk, stage_reads(walk->pool, node, point, unknown_starts(&walk->starts)));
 }
@@ -364,4 +393,18 @@ int64_t access_map_back(const Access *access, int64_t source_stride, int64_t ext
         if (is_within(digit->step, digit->extent, source_stride, extent))
             return source_stride / digit->step * digit->stride;
     return 0;
+}
+
+bool stage_is_ordered_at(const Stage *stage, int64_t stride) {
+    for (int at = stage->domain.rank - 1; at >= 0; stride /= stage->domain.sizes[at--])
+        if (stride < stage->domain.sizes[at])
+            return stage->ordered >> at & 1;
+    return false;
+}
+
+int64_t stage_extent(const Stage *stage, uint64_t dimensions) {
+    int64_t extent = 1;
+    for (int at = 0; at < stage->domain.rank; at++)
+        extent *= dimensions >> at & 1 ? stage->domain.sizes[at] : 1;
+    return extent;
 }

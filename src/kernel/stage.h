@@ -26,6 +26,11 @@ static inline const Node *value_maker(const Node *value) {
     return value->opcode == OP_RESULT ? value->operands[0] : value;
 }
 
+// Which of that node's results it is.
+static inline int value_number(const Node *value) {
+    return value->opcode == OP_RESULT ? (int)attribute_value(value, RESULT_NUMBER) : 0;
+}
+
 // A constant of one element, which code holds itself.
 static inline bool node_is_immediate(const Node *node) {
     return node->opcode == OP_CONSTANT && shape_elements(node->shape) == 1;
@@ -60,6 +65,8 @@ typedef struct {
     uint64_t ordered; // The dimensions that it reduces or scans.
     bool is_monoid;   // It reduces or scans by `monoid`, so it may regroup.
     Opcode monoid;
+    // If it is a sum of products, the dimensions that each factor varies along.
+    uint64_t factor_dimensions[2];
     LIST(Access) reads;
     Access write;
     Effort effort;       // Of one point.
@@ -84,6 +91,11 @@ StartReader unknown_starts(UnknownStarts *starts);
 
 // `stored` says, by node id, which values are read from memory.
 Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, const bool *stored);
+
+bool stage_is_ordered_at(const Stage *stage, int64_t stride);
+int64_t stage_extent(const Stage *stage, uint64_t dimensions);
+// The multiply that a sum's terms are, if they are computed on the spot. It moves `point` there.
+const Node *summed_product(IndexPool *pool, const bool *stored, const Node *reduce, const Point **point);
 
 // How far the access moves for each step of an axis of the domain.
 int64_t access_step(const Access *access, int64_t stride, int64_t extent);

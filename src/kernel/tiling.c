@@ -6,6 +6,7 @@
 #include "kernel/kernel.h"
 
 #include "base/integer.h"
+#include "kernel/blocks.h"
 #include "kernel/nest.h"
 #include "kernel/traffic.h"
 
@@ -205,14 +206,16 @@ static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) 
     const Target *target = scheduler->target;
     if (!form_nests(scheduler->arena, kernel))
         return false;
+    if (target->multiprocessors)
+        return schedule_blocks(scheduler, kernel);
     // Judged as if no member were an output, since later fusion may take outputs away.
-    find_locals(scheduler->arena, kernel, true);
+    find_locals(scheduler->arena, target, kernel, true);
     double local_bytes = 0;
     if (kernel->locals.count)
         local_bytes = (double)place_locals(kernel, 64) / 64;
     if (local_bytes > (double)target->level2_bytes && !is_small)
         return false;
-    find_locals(scheduler->arena, kernel, false);
+    find_locals(scheduler->arena, target, kernel, false);
 
     int64_t largest = kernel->tiling.run, snug = largest;
     if (kernel->nests.count > 1) {
@@ -292,9 +295,11 @@ static void try_member(Candidates *candidates, int member) {
 
 bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool in_full, Kernel *kernel) {
     int size = 0;
+    int64_t most_elements = 0;
     double cycles = 0;
     for (int at = 0; at < count; at++) {
         size += members[at].stage->effort.size;
+        most_elements = larger(most_elements, shape_elements(members[at].stage->domain));
         cycles += rough_cycles(scheduler->target, members[at].stage);
         if (count > 1 && members[at].stage->kind == STAGE_UPDATE) // Others would see it half done.
             return false;
@@ -302,7 +307,8 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
     if (count > 1 && (count > MOST_MEMBERS || size > KERNEL_CODE_BUDGET))
         return false;
     Candidates candidates = {.scheduler = scheduler, .count = count, .members = members, .best = kernel};
-    if (cycles < scheduler->target->launch_cycles) {
+    bool is_gpu = scheduler->target->multiprocessors;
+    if (cycles < scheduler->target->launch_cycles && !is_gpu) {
         *kernel = (Kernel){0};
         if (in_full) {
             *kernel = open_kernel(&candidates, 1);
@@ -311,7 +317,9 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
         kernel->cycles = cycles + CALL_CYCLES;
     } else {
         *kernel = (Kernel){.cycles = INFINITY};
-        for (int member = 0; member < count; member++)
+        // On a GPU, a lone stage needs no tile axis, and a block has threads enough for a small kernel.
+        for (int member = 0;
+             member < count && !(is_gpu && (count == 1 || most_elements <= GPU_BLOCK_THREADS)); member++)
             try_member(&candidates, member);
         candidates.tried_count = 0;
         try_axis(&candidates, 0, 1, 1);
@@ -321,9 +329,11 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
     if (!in_full)
         return true;
     FOR_EACH (nest, kernel->nests) {
-        arrange_loops(scheduler, nest, kernel);
+        if (!is_gpu)
+            arrange_loops(scheduler, nest, kernel);
         kernel->size += nest->size + 10;
     }
-    plan_prefetches(scheduler->arena, scheduler->target, kernel);
+    if (!is_gpu)
+        plan_prefetches(scheduler->arena, scheduler->target, kernel);
     return true;
 }

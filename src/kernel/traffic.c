@@ -6,7 +6,7 @@
 
 enum { LOCAL_ALIGNMENT = 64 };
 
-void find_locals(Arena *arena, Kernel *kernel, bool every) {
+void find_locals(Arena *arena, const Target *target, Kernel *kernel, bool every) {
     kernel->locals.count = 0;
     for (const Member *reader = kernel->members; reader < kernel->members + kernel->member_count; reader++) {
         FOR_EACH (access, reader->stage->reads) {
@@ -19,7 +19,7 @@ void find_locals(Arena *arena, Kernel *kernel, bool every) {
             if (at == kernel->locals.count) {
                 Local local = {
                     .value = access->source, .type = access->source->shape.type, .first_nest = maker->nest};
-                if (local.type == TYPE_BF16 && maker->stage->lane_bytes >= 4)
+                if (local.type == TYPE_BF16 && maker->stage->lane_bytes >= 4 && !target->multiprocessors)
                     local.type = TYPE_F32;
                 local.stride =
                     access_map_forward(&maker->stage->write, maker->tile_stride, kernel->tiling.extent);
@@ -50,14 +50,14 @@ int64_t place_locals(Kernel *kernel, int64_t block) {
     return span;
 }
 
-static double touched_bytes(const Access *access, Shape source) {
+double touched_bytes(const Access *access, Shape source) {
     double elements = 1;
     FOR_EACH (digit, access->digits)
         elements *= (double)digit->extent;
     return fmin(elements, (double)shape_elements(source)) * type_bytes(source.type);
 }
 
-static double written_bytes(const Stage *stage) {
+double written_bytes(const Stage *stage) {
     double bytes = 0;
     for (int at = 0; at < node_result_count(stage->node); at++)
         bytes += touched_bytes(&stage->write, node_result_shape(stage->node, at));

@@ -4,9 +4,11 @@
 #include "kernel/kernel.h"
 
 // Lists the values that pass from nest to nest and are not outputs. With `every`, the outputs too.
-void find_locals(Arena *arena, Kernel *kernel, bool every);
+void find_locals(Arena *arena, const Target *target, Kernel *kernel, bool every);
 // Gives the locals their sizes and offsets for this block, and returns the bytes that they span.
 int64_t place_locals(Kernel *kernel, int64_t block);
+double touched_bytes(const Access *access, Shape source);
+double written_bytes(const Stage *stage);
 // Bytes read and written outside the kernel for each position of the tile axis.
 double bytes_per_position(const Kernel *kernel);
 // Cycles that one core would spend on memory beyond the nearest cache.

@@ -25,6 +25,11 @@ typedef struct {
     int64_t places[MAX_RANK]; // For each of its dimensions, the product's. Unused for a size of 1.
 } Factor;
 
+// A GPU brings each tile of an operand into shared memory, in whatever order it lies.
+static bool packs(const Builder *builder) {
+    return !((const Target *)builder->state)->multiprocessors;
+}
+
 static ElementType sum_type(const Node *node) {
     ElementType type = type_for_arithmetic(node->shape.type);
     for (int at = 0; at < 2; at++)
@@ -151,7 +156,8 @@ static Node *lower_dot(Builder *builder, const Node *node) {
     Side left = open_side(node->operands[0], attributes[DOT_LEFT_BATCH], attributes[DOT_LEFT_CONTRACTING]);
     Side right = open_side(node->operands[1], attributes[DOT_RIGHT_BATCH], attributes[DOT_RIGHT_CONTRACTING]);
     // The right side goes in the lanes. If it would have to be transposed, let that fall to the smaller side.
-    bool is_swapped = runs_along_sum(&right) && left.free_elements >= FEWEST_PACKED_REUSES &&
+    bool is_swapped = packs(builder) && runs_along_sum(&right) &&
+                      left.free_elements >= FEWEST_PACKED_REUSES &&
                       right.free_elements > (runs_along_sum(&left) ? 2 : 1) * left.free_elements;
     if (is_swapped) {
         Side kept = left;
@@ -160,10 +166,11 @@ static Node *lower_dot(Builder *builder, const Node *node) {
     }
     int64_t rows = left.free_elements, columns = right.free_elements;
     bool is_wide = columns >= FEWEST_LANE_ELEMENTS;
-    bool packs_right = rows >= FEWEST_PACKED_REUSES && is_wide &&
+    bool packs_right = packs(builder) && rows >= FEWEST_PACKED_REUSES && is_wide &&
                        (runs_along_sum(&right) || right.factor.value->shape.type != type ||
                         columns * type_bytes(type) > LONGEST_UNPACKED_ROW_BYTES);
-    bool packs_left = columns >= FEWEST_PACKED_REUSES && left.factor.value->shape.type != type;
+    bool packs_left =
+        packs(builder) && columns >= FEWEST_PACKED_REUSES && left.factor.value->shape.type != type;
     // The dimensions come in the order in which the larger operand is best read.
     Side *leader = packs_right || rows > columns ? &left : &right, *other = leader == &left ? &right : &left;
     bool sums_last =
@@ -291,7 +298,7 @@ static Node *lower_convolution(Builder *builder, const Node *node) {
     }
     Node *wide = build_convert(builder, node->operands[0], type);
     int64_t features = node->shape.sizes[attributes[CONVOLUTION_OUTPUT].values[1]] / convolution.groups;
-    if (wide != node->operands[0] && features >= FEWEST_PACKED_REUSES && !pads_input(node))
+    if (packs(builder) && wide != node->operands[0] && features >= FEWEST_PACKED_REUSES && !pads_input(node))
         wide = build_unary(builder, OP_COPY, wide);
     input->factor.value = window_input(
         builder, node, split_dimension(builder, wide, input->split, convolution.groups), input->split);
@@ -299,7 +306,8 @@ static Node *lower_convolution(Builder *builder, const Node *node) {
     kernel->factor.value = split_dimension(builder, wide, kernel->split, convolution.groups);
     // Lanes along the output features want those contiguous in the kernel too.
     bool has_features_last = attributes[CONVOLUTION_OUTPUT].values[1] == rank - 1;
-    if (wide != node->operands[1] || (has_features_last && kernel->split != contiguous_dimension(wide)))
+    if (packs(builder) &&
+        (wide != node->operands[1] || (has_features_last && kernel->split != contiguous_dimension(wide))))
         pack(builder, &kernel->factor);
     Node *sum = build_sum(builder, &convolution.product, &input->factor, &kernel->factor);
     return build_convert(builder, build_reshape(builder, sum, shape_sizes(node->shape)), node->shape.type);
@@ -312,7 +320,10 @@ static Node *lower(Builder *builder, const Node *node) {
 }
 
 bool lower_contractions(Module *module, const PassOptions *options, Error *error) {
-    (void)options;
-    return set_entry(module, rewrite_graph(module, module->entry,
-                                           (Rewrite){.rule = lower, .skip_scalar_graphs = true}, error));
+
+    return set_entry(
+        module,
+        rewrite_graph(module, module->entry,
+                      (Rewrite){.rule = lower, .state = (void *)options->target, .skip_scalar_graphs = true},
+                      error));
 }

@@ -14,6 +14,12 @@ enum {
     ENOUGH_PRODUCT_ROWS = 24,
     LONGEST_SCAN = 512, // Additions in a chain, beyond which a float scan goes in blocks.
     SCAN_LANES = 16,
+    // What one block of a GPU takes on.
+    PRODUCT_TILE_RESULTS = 64 * 64,
+    COLUMNS_IN_BLOCK = 32,
+    TERMS_IN_BLOCK = 4096,
+    TALLEST_COLUMN = 128,
+    LONGEST_WARP_SCAN = 1024,
 };
 
 // Splits a dimension into `outer` parts of equal length, padding the end with `filler`.
@@ -42,27 +48,56 @@ static int64_t nearby_divisor(int64_t size, int64_t wanted) {
     return wanted;
 }
 
+typedef struct {
+    int64_t results, terms;
+    int64_t rows; // The kept positions before the last reduced dimension.
+    bool is_product;
+} Extents;
+
+static Extents extents_of(const Node *operand, Integers reduced) {
+    Extents extents = {1, 1, 1,
+                       operand->opcode == OP_MULTIPLY && operand->operands[0]->opcode == OP_BROADCAST &&
+                           operand->operands[1]->opcode == OP_BROADCAST};
+    for (int at = 0; at < operand->shape.rank; at++) {
+        bool is_reduced = integers_find(reduced, at) >= 0;
+        *(is_reduced ? &extents.terms : &extents.results) *= operand->shape.sizes[at];
+        extents.rows = is_reduced && operand->shape.sizes[at] > 1 ? extents.results : extents.rows;
+    }
+    return extents;
+}
+
 // How many parts would give threads enough to do, each reading long runs. Kept dimensions after the last
 // reduced one do not count, as sharing those out cuts every row into slivers.
-static int64_t wanted_parts(Shape operand, Integers reduced, bool is_product) {
-    int64_t results = 1, rows = 1, terms = 1;
-    for (int at = 0; at < operand.rank; at++) {
-        bool is_reduced = integers_find(reduced, at) >= 0;
-        *(is_reduced ? &terms : &results) *= operand.sizes[at];
-        rows = is_reduced && operand.sizes[at] > 1 ? results : rows;
-    }
+static int64_t cpu_parts(Extents extents) {
     // The first rows of a product share one register tile, and so one thread.
-    if (rows >= (is_product && rows < results ? ENOUGH_PRODUCT_ROWS : ENOUGH_ROWS) ||
-        results * terms < FEWEST_SPLIT_TERMS)
+    bool shares_rows = extents.is_product && extents.rows < extents.results &&
+                       extents.results * extents.terms >= FEWEST_SPLIT_PRODUCTS;
+    if (extents.rows >= (shares_rows ? ENOUGH_PRODUCT_ROWS : ENOUGH_ROWS) ||
+        extents.results * extents.terms < FEWEST_SPLIT_TERMS)
         return 1;
-    return smaller(MOST_PARTS, smaller(terms / FEWEST_TERMS_IN_PART, MOST_PARTIAL_RESULTS / results));
+    return smaller(MOST_PARTS,
+                   smaller(extents.terms / FEWEST_TERMS_IN_PART, MOST_PARTIAL_RESULTS / extents.results));
+}
+
+// How many parts would fill the device with blocks, each still with a good stretch of terms.
+static int64_t gpu_parts(const Target *target, Extents extents) {
+    bool is_rows = extents.rows == extents.results,
+         is_tiled = extents.is_product && extents.results >= PRODUCT_TILE_RESULTS / 16 && extents.rows > 1;
+    int64_t blocks = is_tiled  ? ceiling_divide(extents.results, PRODUCT_TILE_RESULTS)
+                     : is_rows ? extents.results
+                               : ceiling_divide(extents.results, COLUMNS_IN_BLOCK);
+    int64_t row_length = extents.results / extents.rows;
+    int64_t shortest = is_tiled ? TALLEST_COLUMN : larger(TERMS_IN_BLOCK / row_length, TALLEST_COLUMN);
+    if (blocks >= target->multiprocessors || extents.terms < (is_rows && !is_tiled ? 4 : 2) * shortest ||
+        extents.results * extents.terms < FEWEST_SPLIT_TERMS)
+        return 1;
+    return smaller(extents.terms / shortest, 8 * (int64_t)target->multiprocessors / blocks);
 }
 
 static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *initial, Integers reduced) {
-    bool is_product = operand->opcode == OP_MULTIPLY && operand->operands[0]->opcode == OP_BROADCAST &&
-                      operand->operands[1]->opcode == OP_BROADCAST;
-    int64_t parts = wanted_parts(operand->shape, reduced,
-                                 is_product && shape_elements(operand->shape) >= FEWEST_SPLIT_PRODUCTS);
+    const Target *target = builder->state;
+    Extents extents = extents_of(operand, reduced);
+    int64_t parts = target->multiprocessors ? gpu_parts(target, extents) : cpu_parts(extents);
     if (parts < 2)
         return build_reduce(builder, monoid, operand, initial, reduced);
     // The outer reduced dimensions become the parts: short ones whole, and then a share of the next.
@@ -119,7 +154,14 @@ static Node *scan_in_blocks(Builder *builder, Opcode monoid, Node *operand, int 
 static Node *build_scan(Builder *builder, Opcode monoid, Node *operand, int dimension) {
     bool drifts = monoid == OP_ADD && type_is_float(operand->shape.type);
     int64_t longest = (int64_t)LONGEST_SCAN * (shape_stride(operand->shape, dimension) == 1 ? SCAN_LANES : 1);
-    if (drifts && operand->shape.sizes[dimension] > longest)
+    // On a GPU a scan has one thread, or along a row one warp, so a few long ones would leave it idle.
+    const Target *target = builder->state;
+    int64_t threads = shape_elements(operand->shape) / operand->shape.sizes[dimension] *
+                      (longest > LONGEST_SCAN ? GPU_WARP_THREADS : 1);
+    bool is_idle = threads < (int64_t)target->multiprocessors * GPU_BLOCK_THREADS;
+    if (is_idle)
+        longest = longest > LONGEST_SCAN ? LONGEST_WARP_SCAN : TALLEST_COLUMN;
+    if ((drifts || is_idle) && operand->shape.sizes[dimension] > longest)
         return scan_in_blocks(builder, monoid, operand, dimension, longest);
     if (operand->shape.sizes[dimension] == 1)
         return operand;
@@ -155,7 +197,8 @@ static Node *reshape_reduction(Builder *builder, const Node *node) {
 }
 
 bool shape_reductions(Module *module, const PassOptions *options, Error *error) {
-    (void)options;
-    Rewrite rewrite = {.rule = reshape_reduction, .skip_scalar_graphs = true};
+
+    Rewrite rewrite = {
+        .rule = reshape_reduction, .state = (void *)options->target, .skip_scalar_graphs = true};
     return set_entry(module, rewrite_graph(module, module->entry, rewrite, error));
 }

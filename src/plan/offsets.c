@@ -56,7 +56,7 @@ static void give_back(Heap *heap, Gap freed) {
 bool place_temporaries(Arena *arena, Plan *plan, int times, Error *error) {
     Buffers *born = NEW_ARRAY(arena, Buffers, times), *dying = NEW_ARRAY(arena, Buffers, times);
     FOR_EACH (buffer, plan->buffers)
-        if ((*buffer)->kind == BUFFER_TEMPORARY && (*buffer)->bytes) {
+        if ((*buffer)->kind == SLOT_TEMPORARY && (*buffer)->bytes) {
             PUSH(arena, &born[(*buffer)->first], *buffer);
             PUSH(arena, &dying[larger((*buffer)->first, (*buffer)->last)], *buffer);
         }

@@ -3,7 +3,6 @@
 #include "plan/plan.h"
 
 #include "base/integer.h"
-#include "kernel/stage.h"
 
 #include <limits.h>
 
@@ -39,10 +38,10 @@ static Buffer *resolve(Buffer *buffer) {
     return buffer;
 }
 
-static Buffer *new_buffer(Planner *planner, BufferKind kind, int64_t bytes) {
+static Buffer *new_buffer(Planner *planner, SlotKind kind, int64_t bytes) {
     Buffer *buffer = NEW(planner->arena, Buffer);
     *buffer = (Buffer){.kind = kind, .bytes = bytes, .first = -1, .last = -1, .slot = planner->buffers.count};
-    if (kind == BUFFER_TEMPORARY)
+    if (kind == SLOT_TEMPORARY)
         buffer->first = planner->time;
     PUSH(planner->arena, &planner->buffers, buffer);
     return buffer;
@@ -75,18 +74,14 @@ static void add_transfer(Scope *scope, StepKind kind, Buffer *destination, Buffe
 }
 
 static Buffer *copy_of(Scope *scope, Buffer *source) {
-    Buffer *copy = new_buffer(scope->planner, BUFFER_TEMPORARY, source->bytes);
+    Buffer *copy = new_buffer(scope->planner, SLOT_TEMPORARY, source->bytes);
     add_transfer(scope, STEP_COPY, copy, source);
     return copy;
 }
 
-static int result_number(const Node *value) {
-    return value->opcode == OP_RESULT ? (int)attribute_value(value, RESULT_NUMBER) : 0;
-}
-
 static Holding holding_of(const Scope *scope, const Node *value) {
     const Node *origin = scope->origins[value->id];
-    return scope->holdings[value_maker(origin)->id][result_number(origin)];
+    return scope->holdings[value_maker(origin)->id][value_number(origin)];
 }
 
 static bool is_invariant(const Node *loop, int state) {
@@ -98,8 +93,8 @@ static const Node *viewed_operand(const Node *value) {
     const Node *maker = value_maker(value);
     if (value->results)
         return NULL;
-    if (maker->opcode == OP_WHILE && is_invariant(maker, result_number(value)))
-        return maker->operands[result_number(value)];
+    if (maker->opcode == OP_WHILE && is_invariant(maker, value_number(value)))
+        return maker->operands[value_number(value)];
     return node_is_view(value) ? value->operands[0] : NULL;
 }
 
@@ -130,7 +125,7 @@ static void plan_kernel(Scope *scope, const Node *node) {
     for (int at = 0; at < node_result_count(node); at++) {
         int64_t bytes = shape_bytes(node_result_shape(node, at));
         results[at] = (Holding){at < bases ? writable_operand(scope, node, at)
-                                           : new_buffer(scope->planner, BUFFER_TEMPORARY, bytes),
+                                           : new_buffer(scope->planner, SLOT_TEMPORARY, bytes),
                                 true};
     }
     Step *step = add_step(scope, node->opcode == OP_FUSION ? STEP_KERNEL : STEP_ARGSORT, node);
@@ -162,7 +157,7 @@ static void deliver_results(Scope *scope, Buffer *const *destinations, int loop_
     planner->time++;
     for (int at = 0; at < count; at++) {
         Buffer *source = resolve(sources[at]), *destination = destinations[at];
-        if (source->slot >= scope->first_own && source->kind == BUFFER_TEMPORARY &&
+        if (source->slot >= scope->first_own && source->kind == SLOT_TEMPORARY &&
             destination->last < source->first) {
             source->same_as = destination;
             destination->last = source->last;
@@ -173,7 +168,7 @@ static void deliver_results(Scope *scope, Buffer *const *destinations, int loop_
     for (int at = 0; at < count; at++) {
         Buffer *source = resolve(sources[at]);
         bool swaps = loop_start >= 0 && source->bytes >= FEWEST_SWAPPED_BYTES &&
-                     source->kind == BUFFER_TEMPORARY && source->slot >= scope->first_own &&
+                     source->kind == SLOT_TEMPORARY && source->slot >= scope->first_own &&
                      !pair_map_get(&uses, source, scope);
         if (source != destinations[at])
             add_transfer(scope, swaps ? STEP_SWAP : STEP_COPY, destinations[at], source);
@@ -230,7 +225,7 @@ static int updated_parameter(const Node *value) {
         const Node *maker = value_maker(value);
         if (maker->opcode == OP_WHILE || node_is_view(maker) ||
             (maker->opcode == OP_FUSION && update_bases(maker)))
-            value = maker->operands[result_number(value)];
+            value = maker->operands[value_number(value)];
         else
             return -1;
     }
@@ -250,7 +245,7 @@ static Buffer *choose_destination(Scope *scope, const Node *node, int result, Pa
             return buffer;
         }
     }
-    return new_buffer(scope->planner, BUFFER_TEMPORARY, shape_bytes(node_result_shape(node, result)));
+    return new_buffer(scope->planner, SLOT_TEMPORARY, shape_bytes(node_result_shape(node, result)));
 }
 
 static void plan_conditional(Scope *scope, const Node *node) {
@@ -290,7 +285,7 @@ static void plan_conditional(Scope *scope, const Node *node) {
 static Buffer *constant_buffer(Planner *planner, const Node *node) {
     Buffer *buffer = pair_map_get(&planner->constants, node->data, NULL);
     if (!buffer || buffer->bytes != shape_bytes(node->shape)) {
-        buffer = new_buffer(planner, BUFFER_CONSTANT, shape_bytes(node->shape));
+        buffer = new_buffer(planner, SLOT_CONSTANT, shape_bytes(node->shape));
         buffer->data = node->data;
         pair_map_set(planner->arena, &planner->constants, node->data, NULL, buffer);
     }
@@ -352,11 +347,11 @@ bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error) {
     Holding *parameters = NEW_ARRAY(arena, Holding, fused->parameter_count);
     Buffer **results = NEW_ARRAY(arena, Buffer *, fused->result_count);
     for (int at = 0; at < fused->parameter_count; at++) {
-        parameters[at].buffer = new_buffer(&planner, BUFFER_PARAMETER, shape_bytes(fused->nodes[at]->shape));
+        parameters[at].buffer = new_buffer(&planner, SLOT_PARAMETER, shape_bytes(fused->nodes[at]->shape));
         parameters[at].buffer->place = at;
     }
     for (int at = 0; at < fused->result_count; at++) {
-        results[at] = new_buffer(&planner, BUFFER_RESULT, shape_bytes(fused->results[at]->shape));
+        results[at] = new_buffer(&planner, SLOT_RESULT, shape_bytes(fused->results[at]->shape));
         results[at]->place = at;
     }
     Scope entry = plan_nodes(&planner, fused, parameters);
@@ -372,7 +367,7 @@ bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error) {
             continue;
         buffer->slot = plan->buffers.count;
         PUSH(arena, &plan->buffers, buffer);
-        if (buffer->kind == BUFFER_CONSTANT) {
+        if (buffer->kind == SLOT_CONSTANT) {
             buffer->place = plan->constant_bytes;
             plan->constant_bytes += round_up(buffer->bytes, BUFFER_ALIGNMENT);
         }

@@ -4,14 +4,13 @@
 // copy otherwise. No other kernel's output overlaps one of its inputs. Parameters are never written.
 #pragma once
 
-#include "ir/graph.h"
-
-typedef enum { BUFFER_PARAMETER, BUFFER_RESULT, BUFFER_CONSTANT, BUFFER_TEMPORARY } BufferKind;
+#include "kernel/kernel.h"
+#include "runtime/program.h"
 
 typedef struct Buffer Buffer;
 
 struct Buffer {
-    BufferKind kind;
+    SlotKind kind;
     int64_t bytes;
     int64_t place;    // A parameter's or result's number, or an offset among the constants or temporaries.
     const void *data; // A constant's.
@@ -45,7 +44,39 @@ typedef struct {
     Steps steps;
     Buffers buffers;
     int64_t constant_bytes, temporary_bytes;
+    PairMap kernels;     // By graph.
+    int64_t local_bytes; // The most that one needs.
 } Plan;
+
+// Plans the module's buffers and schedules its kernels.
+bool plan_program(Module *module, const Target *target, Plan *plan, Error *error);
+// `constants` takes constant_bytes, and `slots` one for each buffer.
+void plan_fill_slots(const Plan *plan, Slot *slots, char *constants);
+// `inline_loops` has an entry for each step that is one.
+void plan_print(const Plan *plan, const PairMap *inline_loops, FILE *stream);
+
+static inline const Kernel *step_kernel(const Plan *plan, const Step *step) {
+    return pair_map_get(&plan->kernels, step->node->graphs[0], NULL);
+}
+
+// The size of a step with its kernels inline; over the budget if they cannot be.
+enum { LOOP_CODE_BUDGET = 1500 };
+int step_inline_size(const Plan *plan, const Step *step,
+                     bool (*may_inline)(const Plan *plan, const Step *step));
+
+typedef struct {
+    const Buffer *buffer;
+    int number;
+    bool is_from_outside, is_written;
+} LoopBuffer;
+
+// Every buffer that a loop uses, once.
+typedef struct {
+    LIST(LoopBuffer *) list;
+    PairMap by_buffer;
+} LoopBuffers;
+
+LoopBuffers loop_buffers(Arena *arena, const Step *loop);
 
 bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error);
 // Gives temporaries offsets such that those alive at the same time never overlap.

@@ -1,7 +1,7 @@
-// One tile of a kernel as CPU code.
+// One tile of a kernel: where it lies, and where its arrays are.
 #pragma once
 
-#include "cpu/memory.h"
+#include "codegen/address.h"
 #include "kernel/kernel.h"
 
 // Where a kernel's arrays are: its operands, then its results.
@@ -16,30 +16,23 @@ typedef struct {
     Emitter *emitter;
     const Kernel *kernel;
     Arrays arrays;
+    int nest;                   // The number of the one being emitted.
     LLVMValueRef *stack_locals; // For each local, or NULL.
     const Index *run, *block;   // Which run of the tile axis, and which block of that.
     const Index *start;         // The first position, along the whole tile axis.
 } Tile;
 
-// May emit a call in place of a nest, and says whether it did. Zero never does.
-typedef struct {
-    bool (*call)(const void *state, Emitter *emitter, const Nest *nest, Value tile);
-    const void *state;
-} NestCaller;
-
-// Emits the loop over tiles [begin, end).
-void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end,
-                NestCaller caller);
 Tile *open_tile(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value number);
-void emit_nest(Tile *tile, const Nest *nest);
 
-// One result of a stage, or an operand. Its base is NULL if it is stored nowhere.
+// One result of a stage, or an operand. Its base is NULL unless it is in memory outside the tile.
 Array tile_array(Tile *tile, const Node *maker, int result);
 
 typedef struct {
-    Array array;
+    Array array; // Its base is NULL if the value is stored nowhere.
     const Index *offset;
     bool may_leave;
 } Place;
 
 Place tile_place(Tile *tile, const Node *maker, int result, const Point *point);
+Place tile_place_of_value(Tile *tile, const Node *value, const Point *point);
+Place tile_place_in_local(Tile *tile, const Local *local, const Point *point);

@@ -1,4 +1,4 @@
-#include "cpu/tile.h"
+#include "codegen/tile.h"
 
 #include "base/integer.h"
 #include "codegen/arithmetic.h"
@@ -6,7 +6,7 @@
 enum { LARGEST_STACK_LOCAL = 256 };
 
 static bool is_result(const Node *value, const Node *maker, int result) {
-    return value_maker(value) == maker && (value == maker || attribute_value(value, RESULT_NUMBER) == result);
+    return value_maker(value) == maker && value_number(value) == result;
 }
 
 static int array_number(const Graph *graph, const Node *maker, int result) {
@@ -57,41 +57,46 @@ static Value array_base(Tile *tile, const void *key, int number, const Local *lo
     return *base;
 }
 
-static const Local *find_local(const Kernel *kernel, const Node *maker, int result) {
-    FOR_EACH (local, kernel->locals)
-        if (is_result(local->value, maker, result))
+static const Local *find_local(const Tile *tile, const Node *maker, int result) {
+    FOR_EACH (local, tile->kernel->locals)
+        if (is_result(local->value, maker, result) && !(local->is_input && tile->nest <= local->first_nest))
             return local;
     return NULL;
 }
 
 Array tile_array(Tile *tile, const Node *maker, int result) {
-    const Kernel *kernel = tile->kernel;
-    const Local *local = find_local(kernel, maker, result);
-    if (local)
-        return (Array){array_base(tile, local, (int)(local - kernel->locals.items), local), local->type,
-                       local->bytes / type_bytes(local->type)};
     Shape shape = node_result_shape(maker, result);
     Array array = {.type = shape.type, .elements = shape_elements(shape)};
-    int number = array_number(kernel->graph, maker, result);
+    int number = array_number(tile->kernel->graph, maker, result);
     if (number >= 0)
         array.base = array_base(tile, index_constant(&tile->emitter->pool, number), number, NULL);
     return array;
 }
 
+Place tile_place_in_local(Tile *tile, const Local *local, const Point *point) {
+    Shape shape = local->value->shape;
+    Place place = {.array = {array_base(tile, local, (int)(local - tile->kernel->locals.items), local),
+                             local->type, local->bytes / type_bytes(local->type)},
+                   .offset = local_offset(tile, local, point)};
+    for (int at = 0; at < shape.rank; at++)
+        place.may_leave |= point->coordinates[at]->low < 0 || point->coordinates[at]->high >= shape.sizes[at];
+    return place;
+}
+
 Place tile_place(Tile *tile, const Node *maker, int result, const Point *point) {
-    Shape shape = node_result_shape(maker, result);
+    const Local *local = find_local(tile, maker, result);
+    if (local)
+        return tile_place_in_local(tile, local, point);
     Place place = {.array = tile_array(tile, maker, result)};
-    const Local *local = find_local(tile->kernel, maker, result);
-    if (local) {
-        place.offset = local_offset(tile, local, point);
-        for (int at = 0; at < shape.rank; at++)
-            place.may_leave |=
-                point->coordinates[at]->low < 0 || point->coordinates[at]->high >= shape.sizes[at];
-    } else if (place.array.base.llvm) {
-        place.offset = point_offset(&tile->emitter->pool, shape, point);
+    if (place.array.base.llvm) {
+        place.offset = point_offset(&tile->emitter->pool, node_result_shape(maker, result), point);
         place.may_leave = place.offset->low < 0 || place.offset->high >= place.array.elements;
     }
     return place;
+}
+
+Place tile_place_of_value(Tile *tile, const Node *value, const Point *point) {
+    return tile_place(tile, value_maker(value), value_number(value), point);
 }
 
 static void locate_tile(Tile *tile, const Index *number) {
@@ -117,18 +122,4 @@ Tile *open_tile(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value num
     emitter_forget(emitter);
     locate_tile(tile, index_of_value(emitter, number, 0, tiling_tiles(kernel->tiling) - 1));
     return tile;
-}
-
-void emit_tiles(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value begin, Value end,
-                NestCaller caller) {
-    bool has_loop = tiling_tiles(kernel->tiling) > 1;
-    Loop loop = {.counter = constant_index(emitter, 0)};
-    if (has_loop)
-        loop = loop_open(emitter, begin, end, 1, 0, NULL);
-    Tile *tile = open_tile(emitter, kernel, arrays, loop.counter);
-    FOR_EACH (nest, kernel->nests)
-        if (!caller.call || !caller.call(caller.state, emitter, nest, loop.counter))
-            emit_nest(tile, nest);
-    if (has_loop)
-        loop_close(emitter, &loop);
 }

@@ -1,0 +1,125 @@
+#include "codegen/batches.h"
+
+#include "base/integer.h"
+#include "runtime/threads.h"
+
+#include <llvm-c/Analysis.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Each module has a fixed cost, about that of compiling SMALLEST_BATCH instructions.
+enum { SMALLEST_BATCH = 60, LARGEST_BATCH = 2000 };
+
+typedef struct {
+    const Compilation *compilation;
+    Batches *batches;
+    LLVMTargetMachineRef *machines; // One for each thread.
+    Error other_error;
+} Build;
+
+static LLVMMemoryBufferRef print_unit(const Unit *unit) {
+    char *text = LLVMPrintModuleToString(unit->module);
+    LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+    LLVMDisposeMessage(text);
+    return buffer;
+}
+
+static bool verify_unit(const Unit *unit, Error *error) {
+    char *message = NULL;
+    if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message))
+        fail(error, "internal error: invalid LLVM IR: %s", message);
+    LLVMDisposeMessage(message);
+    return !error->failed;
+}
+
+static void compile_batch(const Compilation *compilation, Batch *batch, LLVMTargetMachineRef machine) {
+    Error *error = &batch->error;
+    Module scratch;
+    if (!module_open(&scratch, error))
+        return;
+    Unit unit = unit_open(&scratch, compilation->target, machine, error);
+    bool promotes = false;
+    FOR_EACH (function, batch->functions)
+        promotes |= compilation->emit(compilation->state, &unit, *function);
+    // LLVM may crash on faulty IR, and checking it costs little.
+    if (!error->failed && verify_unit(&unit, error) &&
+        (!promotes || unit_promote_buffers(&unit, machine, error)))
+        batch->output =
+            compilation->form == OUTPUT_LLVM
+                ? print_unit(&unit)
+                : unit_compile(&unit, machine,
+                               compilation->form == OUTPUT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, error);
+    unit_release(&unit);
+    module_release(&scratch);
+}
+
+static void run_tasks(void *state, int64_t begin, int64_t end, int thread) {
+    Build *build = state;
+    const Compilation *compilation = build->compilation;
+    for (int64_t task = begin; task < smaller(end, build->batches->count); task++) {
+        Batch *batch = &build->batches->items[task];
+        if (!build->machines[thread])
+            build->machines[thread] = machine_open(compilation->target, &batch->error);
+        if (build->machines[thread])
+            compile_batch(compilation, batch, build->machines[thread]);
+    }
+    if (end > build->batches->count)
+        compilation->meanwhile(compilation->state, &build->other_error);
+}
+
+static int larger_first(const void *left, const void *right, void *sizes) {
+    int first = *(const int *)left, second = *(const int *)right,
+        difference = ((int *)sizes)[second] - ((int *)sizes)[first];
+    return difference ? difference : first - second;
+}
+
+// Largest first, each to the lightest batch.
+static void form_batches(Arena *arena, const Compilation *compilation, int threads, Batches *batches) {
+    int count = compilation->function_count, *sorted = NEW_ARRAY(arena, int, count);
+    int64_t total = 0;
+    for (int at = 0; at < count; at++) {
+        sorted[at] = at;
+        total += compilation->sizes[at];
+    }
+    qsort_r(sorted, (size_t)count, sizeof *sorted, larger_first, (void *)compilation->sizes);
+    int64_t rest = count ? total - compilation->sizes[sorted[0]] : 0;
+    int64_t wanted =
+        smaller(count, larger(total / LARGEST_BATCH, smaller(threads, 2 + rest / SMALLEST_BATCH)));
+    for (int at = 0; at < (compilation->is_one_module ? 1 : wanted); at++)
+        PUSH(arena, batches, (Batch){0});
+    for (int at = 0; at < count; at++) {
+        Batch *lightest = batches->items;
+        FOR_EACH (batch, *batches)
+            lightest = batch->size < lightest->size ? batch : lightest;
+        PUSH(arena, &lightest->functions, sorted[at]);
+        lightest->size += compilation->sizes[sorted[at]] + 1;
+    }
+}
+
+bool compile_batches(Arena *arena, const Compilation *compilation, Batches *batches, Error *error) {
+    int threads =
+        compilation->threads ? (int)smaller(compilation->threads, threads_available()) : threads_available();
+    form_batches(arena, compilation, threads, batches);
+    Build build = {.compilation = compilation,
+                   .batches = batches,
+                   .machines = NEW_ARRAY(arena, LLVMTargetMachineRef, threads)};
+    threads_run(threads, batches->count + (compilation->meanwhile != NULL), run_tasks, &build);
+    for (int at = 0; at < threads; at++)
+        if (build.machines[at])
+            LLVMDisposeTargetMachine(build.machines[at]);
+    const Error *first = &build.other_error;
+    FOR_EACH (batch, *batches)
+        first = first->failed ? first : &batch->error;
+    return !first->failed || fail_at(error, first->position, "%s", first->message);
+}
+
+void batches_release(Batches *batches) {
+    FOR_EACH (batch, *batches)
+        if (batch->output)
+            LLVMDisposeMemoryBuffer(batch->output);
+}
+
+void batches_write(const Batches *batches, FILE *stream) {
+    FOR_EACH (batch, *batches)
+        fwrite(LLVMGetBufferStart(batch->output), 1, LLVMGetBufferSize(batch->output), stream);
+}

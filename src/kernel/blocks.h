@@ -1,0 +1,19 @@
+// Scheduling for a GPU: how a kernel's nests map to blocks of threads.
+#pragma once
+
+#include "kernel/kernel.h"
+
+// Takes a kernel whose nests are formed. Fails if they cannot share a kernel with this tile axis.
+bool schedule_blocks(Scheduler *scheduler, Kernel *kernel);
+
+// Each fails, and leaves the nest as it was, if the nest is not of its kind.
+bool schedule_transpose(Scheduler *scheduler, Nest *nest);
+bool schedule_product(Nest *nest);
+
+// Whether lanes along an axis can move this access with aligned vectors.
+bool is_aligned_for_lanes(const Access *access, const Axis *axis, int lanes);
+// Device cycles, from the launch to the end.
+double block_cycles(const Target *target, const Kernel *kernel);
+
+// A product's block is a square of threads, and takes this many terms at a time.
+enum { PRODUCT_SIDE = 16, PRODUCT_DEPTH = 16, PRODUCT_ROW_PADDING = 4 };

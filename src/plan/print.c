@@ -1,0 +1,37 @@
+#include "plan/plan.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const Plan *plan;
+    const PairMap *inline_loops;
+} StepPrinter;
+
+static void print_steps(Steps steps, int indent, const StepPrinter *printer, FILE *stream) {
+    static const char *const kinds[] = {"kernel", "argsort", "copy", "swap", "while", "conditional"};
+    FOR_EACH (item, steps) {
+        const Step *step = *item;
+        fprintf(stream, "%*s%s", indent, "", kinds[step->kind]);
+        if (step->kind == STEP_KERNEL) {
+            fprintf(stream, ": ");
+            kernel_print(step_kernel(printer->plan, step), indent, stream);
+        } else if (step->kind == STEP_COPY || step->kind == STEP_SWAP) {
+            fprintf(stream, ": %" PRId64 " bytes\n", step->buffers.items[0]->bytes);
+        } else {
+            fprintf(stream, pair_map_get(printer->inline_loops, step, NULL) ? ": kernels inline\n" : "\n");
+        }
+        FOR_EACH (block, step->blocks) {
+            if (step->kind == STEP_WHILE)
+                fprintf(stream, "%*s%s\n", indent + 2, "",
+                        block == step->blocks.items ? "condition" : "body");
+            else
+                fprintf(stream, "%*sbranch %d\n", indent + 2, "", (int)(block - step->blocks.items));
+            print_steps(*block, indent + 4, printer, stream);
+        }
+    }
+}
+
+void plan_print(const Plan *plan, const PairMap *inline_loops, FILE *stream) {
+    print_steps(plan->steps, 0, &(StepPrinter){plan, inline_loops}, stream);
+    fprintf(stream, "temporaries: %" PRId64 " bytes\n", plan->temporary_bytes);
+}
