@@ -147,13 +147,8 @@ void evaluate_update(Evaluator *evaluator, const Node *update, const Point *poin
     branch_close(emitter, &branch);
 }
 
-static Value compute(Evaluator *evaluator, const Node *node, const Point *point) {
+Value evaluate_stage(Evaluator *evaluator, const Node *node, const Point *point) {
     Emitter *emitter = evaluator->emitter;
-    if (node_is_immediate(node))
-        return constant_bits(emitter, node->shape.type, 1, load_bits(node->shape.type, node->data, 0));
-    const Member *sharer = nest_member(evaluator->nest, node);
-    if (evaluator->kernel->stored[node->id] && !(sharer && sharer->stage->kind == STAGE_MAP))
-        return evaluator->load(evaluator->state, node, point);
     if (node->opcode == OP_IOTA) {
         const Index *coordinate = point->coordinates[attribute_value(node, DIMENSIONS)];
         return convert_any(emitter, emit_index(emitter, coordinate), node->shape.type);
@@ -171,6 +166,15 @@ static Value compute(Evaluator *evaluator, const Node *node, const Point *point)
     for (int at = 1; at < reads.count; at++)
         total = accumulate(evaluator, node, total, reads.items[at].point);
     return total;
+}
+
+static Value compute(Evaluator *evaluator, const Node *node, const Point *point) {
+    if (node_is_immediate(node))
+        return constant_bits(evaluator->emitter, node->shape.type, 1, load_bits(node->shape.type, node->data, 0));
+    const Member *sharer = nest_member(evaluator->nest, node);
+    if (evaluator->kernel->stored[node->id] && !(sharer && sharer->stage->kind == STAGE_MAP))
+        return evaluator->load(evaluator->state, node, point);
+    return evaluate_stage(evaluator, node, point);
 }
 
 Value evaluate(Evaluator *evaluator, const Node *node, const Point *point) {

@@ -15,6 +15,8 @@ typedef struct {
 } Evaluator;
 
 Value evaluate(Evaluator *evaluator, const Node *node, const Point *point);
+// The same for a stored map, which is computed rather than loaded.
+Value evaluate_stage(Evaluator *evaluator, const Node *node, const Point *point);
 // The total with the element at `point` combined into it, by a fused multiply-add where it is a product.
 Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point);
 

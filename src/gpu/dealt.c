@@ -165,25 +165,24 @@ static void store_results(Dealer *dealer) {
     Emitter *emitter = dealer->emitter;
     work->position = dealer->item_position;
     work->is_active = (Value){0};
+    const Stage *reduction = NULL;
     int next = 0;
     FOR_EACH (member, work->nest->members) {
         const Stage *stage = (*member)->stage;
         for (int at = 0; stage->kind == STAGE_REDUCE && at < node_result_count(stage->node); at++, next++) {
-            Value total = dealer->totals.values[next], is_inside;
+            Value total = dealer->totals.values[next];
             for (int part = 1; part < partial_totals(dealer->threads); part++) {
                 Place place = partial_place(dealer, next, index_constant(dealer->pool, part));
                 Value partial =
                     gpu_load(emitter, place.array, place.offset, work->lanes, false, emitter_depth(emitter));
                 total = emit_combine(emitter, stage->node->graphs[0], total, partial);
             }
-            if (stage->is_monoid)
-                total = emit_combine(emitter, stage->node->graphs[0],
-                                     evaluate_initial(&work->evaluator, stage->node, 0), total);
-            const Point *destination =
-                evaluate_destination(&work->evaluator, stage->node, work_point(work, stage), &is_inside);
-            work_store(work, tile_place(work->tile, stage->node, at, destination), total);
+            store_total(work, stage, at, total);
+            reduction = stage;
         }
     }
+    if (reduction)
+        emit_epilogue(work, reduction);
 }
 
 static void finish_shared_item(Dealer *dealer) {

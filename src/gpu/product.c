@@ -110,10 +110,9 @@ static void multiply_step(void *state, const Index *step) {
 static void store_row(Product *product, const Index *row, Value total) {
     Work *work = product->work;
     Emitter *emitter = product->emitter;
-    const Node *node = product->stage->node;
     const Side *columns = &product->columns;
     int each = columns->plan->each, last = 63 - __builtin_clzll(columns->plan->dimensions);
-    total = emit_combine(emitter, node->graphs[0], evaluate_initial(&work->evaluator, node, 0), total);
+    
     work->lanes = product->stage->domain.sizes[last] % each ? 1 : each;
     for (int lane = 0; lane < each; lane += work->lanes) {
         const Index *first = index_affine(
@@ -125,11 +124,9 @@ static void store_row(Product *product, const Index *row, Value total) {
         const Index *column =
             index_add(product->pool, first,
                       vector_positions(emitter, index_constant(product->pool, 0), work->lanes), 1);
-        Value is_inside;
-        const Point *destination =
-            evaluate_destination(&work->evaluator, node, point_at(product, row, column, NULL), &is_inside);
-        work_store(work, tile_place(work->tile, node, 0, destination),
-                   work->lanes == each ? total : emit_lane(emitter, total, lane));
+        work->position = point_offset(product->pool, product->stage->domain, point_at(product, row, column, NULL));
+store_total(work, product->stage, 0, work->lanes == each ? total : emit_lane(emitter, total, lane));
+emit_epilogue(work, product->stage);
     }
 }
 

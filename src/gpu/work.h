@@ -17,7 +17,8 @@ typedef struct {
     const Index *position; // Of the present point, row-major in the nest's domain.
     Value is_active;       // If set, stores happen only where it holds.
     PairMap staged;        // Places in shared memory, by source and offset.
-    int load_floor;
+    PairMap results; // For the epilogue: the values at the present result, by maker and number.
+ int load_floor;
 } Work;
 
 // Runs one block of the kernel. `arrays.local` is its shared memory.
@@ -30,6 +31,10 @@ void emit_product(Work *work);
 // At the present position.
 void emit_maps(Work *work);
 void emit_update(Work *work, const Stage *stage);
+
+// Stores one result of a reduction at the present position. The epilogue follows the last of them.
+void store_total(Work *work, const Stage *stage, int result, Value total);
+void emit_epilogue(Work *work, const Stage *reduction);
 
 const Point *work_point(Work *work, const Stage *stage);
 void work_store(Work *work, Place place, Value value);

@@ -297,7 +297,7 @@ static bool schedule_shared_blocks(Scheduler *scheduler, Kernel *kernel) {
     int own_locals = kernel->locals.count;
     for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
         FOR_EACH (access, member->stage->reads)
-            if (access->source && access->is_identity && !kernel_member(kernel, access->source))
+            if (access->source && access->is_identity && !member->is_epilogue && !kernel_member(kernel, access->source))
                 keep_input(scheduler->arena, kernel, member, access);
     if (choose_tile_block(scheduler->target, kernel))
         return true;

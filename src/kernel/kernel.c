@@ -54,7 +54,7 @@ static void print_member(const Kernel *kernel, const Member *member, FILE *strea
     FOR_EACH (local, kernel->locals)
         if (value_maker(local->value) == node)
             place = "tile";
-    fprintf(stream, "    %s %s = %s -> %s\n", kinds[member->stage->kind],
+    fprintf(stream, "    %s %s = %s -> %s\n", member->is_epilogue ? "then map" : kinds[member->stage->kind],
             shape_text(node_result_shape(node, 0)).text, op_info[member->stage->root->opcode].hlo_name,
             place);
 }
@@ -86,9 +86,10 @@ void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
             fprintf(stream, "%*s", indent, "");
             print_axis(axis, stream);
         }
-        FOR_EACH (member, nest->members) {
+        for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
+if (member->nest == nest - kernel->nests.items) {
             fprintf(stream, "%*s", indent, "");
-            print_member(kernel, *member, stream);
+            print_member(kernel, member, stream);
         }
     }
 }

@@ -93,7 +93,7 @@ static int earliest_nest(const Kernel *kernel, const Member *member) {
         const Member *maker = access->source ? kernel_member(kernel, access->source) : NULL;
         if (maker)
             earliest = (int)larger(earliest,
-                                   maker->nest + !(access->is_identity && maker->stage->kind == STAGE_MAP));
+                                   maker->nest + !(access->is_identity && maker->stage->kind == STAGE_MAP && !maker->is_epilogue));
     }
     return earliest;
 }
@@ -111,9 +111,28 @@ static bool join_nest(Arena *arena, Nest *nest, const Member *member, int64_t ti
     return false;
 }
 
-static bool form_nests(Arena *arena, Kernel *kernel) {
+// Whether the member reads the nest's totals in step, and nothing else that is made there or later.
+static bool is_epilogue_of(const Kernel *kernel, const Member *member, int nest) {
+    if (member->stage->kind != STAGE_MAP || !member->stage->is_plain)
+        return false;
+    FOR_EACH (access, member->stage->reads) {
+        const Member *maker = access->source ? kernel_member(kernel, access->source) : NULL;
+        if (maker && maker->nest >= nest && !(access->is_identity && (maker->is_epilogue || maker->stage->kind == STAGE_REDUCE)))
+            return false;
+    }
+    return nest >= 0;
+}
+
+static bool form_nests(const Scheduler *scheduler, Kernel *kernel) {
+Arena *arena = scheduler->arena;
     for (Member *member = kernel->members; member < kernel->members + kernel->member_count; member++) {
         member->nest = earliest_nest(kernel, member);
+member->is_epilogue = scheduler->target->multiprocessors && is_epilogue_of(kernel, member, member->nest - 1);
+if (member->is_epilogue) {
+member->nest--;
+PUSH(arena, &kernel->nests.items[member->nest].epilogue, member);
+continue;
+}
         while (member->nest < kernel->nests.count &&
                !join_nest(arena, &kernel->nests.items[member->nest], member, kernel->tiling.extent))
             member->nest++;
@@ -204,7 +223,7 @@ static void choose_block(const Target *target, Kernel *kernel, int64_t granule, 
 
 static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) {
     const Target *target = scheduler->target;
-    if (!form_nests(scheduler->arena, kernel))
+    if (!form_nests(scheduler, kernel))
         return false;
     if (target->multiprocessors)
         return schedule_blocks(scheduler, kernel);
@@ -332,6 +351,8 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
         if (!is_gpu)
             arrange_loops(scheduler, nest, kernel);
         kernel->size += nest->size + 10;
+ FOR_EACH (member, nest->epilogue)
+ kernel->size += 4 * (*member)->stage->effort.size;
     }
     if (!is_gpu)
         plan_prefetches(scheduler->arena, scheduler->target, kernel);

@@ -113,7 +113,10 @@ static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *
         }
         append(&outer, at);
         if (size > 2 * parts) {
-            terms = split_padded(builder, operand, identity, at, nearby_divisor(size, parts));
+int64_t count = nearby_divisor(size, parts);
+if (size % count && extents.is_product && extents.rows > 1) // Padding would hide the product.
+return build_reduce(builder, monoid, operand, initial, reduced);
+            terms = split_padded(builder, operand, identity, at, count);
             shift = 1;
             append(&inner, at + shift);
         }
