@@ -9,6 +9,9 @@
 bool cuda_check(const Driver *driver, int result, const char *action, Error *error) {
     if (result == 0)
         return true;
+    if (result == CUDA_STUB_LIBRARY)
+        return fail(error,
+                    "the cuda target needs an NVIDIA driver, and libcuda.so.1 is only the toolkit's stub");
     if (result == CUDA_NO_DEVICE)
         return fail(error, "the cuda target needs an NVIDIA GPU, and the driver finds none");
     if (result == CUDA_UNSUPPORTED_PTX_VERSION)

@@ -16,6 +16,7 @@ typedef struct CudaGraphExecutable CudaGraphExecutable;
 enum {
     CUDA_INVALID_VALUE = 1,
     CUDA_OUT_OF_MEMORY = 2,
+    CUDA_STUB_LIBRARY = 34,
     CUDA_NO_DEVICE = 100,
     CUDA_INVALID_PTX = 218,
     CUDA_UNSUPPORTED_PTX_VERSION = 222,
