@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.inc')
 
-.PHONY: all example test test-plain test-sanitized lint format install clean
+.PHONY: all example gpu-bundle test test-plain test-sanitized lint format install clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -18,6 +18,16 @@ build-sanitized/build.ninja:
 
 example: all
 	build/fusee run examples/softmax.hlo
+
+# All that bench/gpu.py needs on a machine with a GPU and JAX. The command finds its library in ../lib.
+BUNDLE := build/fusee-gpu
+gpu-bundle: all
+	rm -rf $(BUNDLE)
+	cmake --install build --prefix $(BUNDLE) --strip
+	cp $(addprefix bench/,gpu.py gpu_workloads.py runners.py agreement.py compare_hlo.py) $(BUNDLE)
+	python3 -B tests/random_programs.py --count 400 --output $(BUNDLE)/programs
+	tar -czf $(BUNDLE).tar.gz -C $(dir $(BUNDLE)) $(notdir $(BUNDLE))
+	@du -h $(BUNDLE).tar.gz
 
 test: test-plain test-sanitized
 
