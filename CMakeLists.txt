@@ -68,6 +68,12 @@ add_library(fusee_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:fusee_objects>)
 target_link_libraries(fusee_core PUBLIC fusee_headers m ${LLVM_SHARED})
 target_link_options(fusee_core INTERFACE LINKER:--as-needed)
 
+add_library(simulated_libcuda SHARED EXCLUDE_FROM_ALL tests/simulated_libcuda.c)
+target_link_libraries(simulated_libcuda PRIVATE fusee_core)
+set_target_properties(simulated_libcuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY simulated-driver)
+add_dependencies(tests simulated_libcuda)
+
 enable_testing()
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)
 foreach(source ${UNIT_TESTS})
