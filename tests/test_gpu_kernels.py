@@ -1,0 +1,163 @@
+"""GPU kernels on the simulator: right results, and the traffic, shuffles and barriers that each pattern needs."""
+
+import json
+import math
+
+import pytest
+from command import check, output_of
+
+REDUCERS = """add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT sum = f32[] add(a, b) }
+larger { a = f16[] parameter(0)  b = f16[] parameter(1)  ROOT most = f16[] maximum(a, b) }
+"""
+MULTIPROCESSORS = 132
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    """Checks a program, and returns the counts of one run."""
+
+    def run(body, before=REDUCERS):
+        path = tmp_path / "program.hlo"
+        path.write_text(f"{before}ENTRY main {{\nzero = f32[] constant(0)\n{body}\n}}\n")
+        check([path], "--target", "cuda-sim")
+        return json.loads(output_of("bench", path, "--target", "cuda-sim", "--arch", "sm_90", "--json"))
+
+    return run
+
+
+def assert_lean(counts, *needs):
+    """`needs` has the bytes that each kernel must read and write, in any order."""
+    assert counts["blocks"] >= MULTIPROCESSORS
+    assert counts["bank_conflicts"] == 0 and counts["atomics"] == 0
+    moved = [kernel["global_bytes_read"] + kernel["global_bytes_written"] for kernel in counts["per_kernel"]]
+    assert len(moved) == len(needs)
+    for got, needed in zip(sorted(moved), sorted(needs), strict=True):
+        assert got <= 1.1 * needed
+
+
+@pytest.mark.parametrize("rows, length", [([6400, 4, 8], 32), ([9001], 64), ([20000], 16), ([2000], 512)])
+def test_rows_that_fit_a_warp_need_only_shuffles(simulate, rows, length):
+    counts = simulate(f"""x = f32{[*rows, length]} parameter(0)
+        ROOT sums = f32{rows} reduce(x, zero), dimensions={{{len(rows)}}}, to_apply=add""")
+    assert_lean(counts, math.prod(rows) * (length + 1) * 4)
+    assert counts["barriers"] == 0 and counts["shared_bytes"] == 0
+    assert counts["shuffles"] <= 5 * math.prod(rows)
+
+
+def test_an_epilogue_adds_no_barrier(simulate):
+    counts = simulate("""x = f32[8000,96] parameter(0)
+        sums = f32[8000] reduce(x, zero), dimensions={1}, to_apply=add
+        ROOT squashed = f32[8000] tanh(sums)""")
+    assert (counts["kernels"], counts["barriers"], counts["shared_bytes"]) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("rows, columns", [(20001, 96), (30011, 64), (4096, 520)])
+def test_tall_columns_leave_few_partial_sums(simulate, rows, columns):
+    counts = simulate(f"""x = f32[{rows},{columns}] parameter(0)
+        ROOT sums = f32[{columns}] reduce(x, zero), dimensions={{0}}, to_apply=add""")
+    partials = counts["per_kernel"][0]["global_bytes_written"]
+    assert partials <= rows * columns * 4 / 64
+    assert_lean(counts, rows * columns * 4 + partials, partials + columns * 4)
+
+
+def test_a_long_row_fills_the_device(simulate):
+    counts = simulate("""x = f32[2,600000] parameter(0)
+        ROOT sums = f32[2] reduce(x, zero), dimensions={1}, to_apply=add""")
+    assert counts["per_kernel"][0]["blocks"] >= MULTIPROCESSORS
+
+
+@pytest.mark.parametrize("rows, length", [(512, 2048), (3001, 200), (140, 9000)])
+def test_sibling_reductions_share_one_kernel(simulate, rows, length):
+    counts = simulate(f"""x = f32[{rows},{length}] parameter(0)
+        lowest = f16[] constant(-inf)
+        squares = f32[{rows},{length}] multiply(x, x)
+        narrow = f16[{rows},{length}] convert(x)
+        sums = f32[{rows}] reduce(squares, zero), dimensions={{1}}, to_apply=add
+        peaks = f16[{rows}] reduce(narrow, lowest), dimensions={{1}}, to_apply=larger
+        ROOT all = (f32[{rows}], f16[{rows}], f16[{rows},{length}]) tuple(sums, peaks, narrow)""")
+    assert_lean(counts, rows * (length + 1) * 6)
+
+
+@pytest.mark.parametrize("rows, length", [(1024, 768), (2000, 200), (328, 1000)])
+def test_a_transpose_stays_apart_from_a_reduction(simulate, rows, length):
+    counts = simulate(f"""x = f32[{rows},{length}] parameter(0)
+        flipped = f32[{length},{rows}] transpose(x), dimensions={{1,0}}
+        sums = f32[{rows}] reduce(x, zero), dimensions={{1}}, to_apply=add
+        ROOT both = (f32[{length},{rows}], f32[{rows}]) tuple(flipped, sums)""")
+    assert_lean(counts, rows * length * 8, rows * (length + 1) * 4)
+
+
+@pytest.mark.parametrize("batch, rows, length", [(512, 6, 384), (200, 3, 1000), (150, 20, 128)])
+def test_a_nested_transpose_does_too(simulate, batch, rows, length):
+    turned = f"f32[{batch},{length},{rows}]"
+    counts = simulate(f"""x = f32[{batch},{rows},{length}] parameter(0)
+        y = {turned} parameter(1)
+        flipped = {turned} transpose(x), dimensions={{0,2,1}}
+        scaled = {turned} multiply(flipped, y)
+        sums = f32[{batch},{rows}] reduce(x, zero), dimensions={{2}}, to_apply=add
+        ROOT both = ({turned}, f32[{batch},{rows}]) tuple(scaled, sums)""")
+    assert_lean(counts, batch * rows * length * 12, batch * rows * (length + 1) * 4)
+
+
+@pytest.mark.parametrize("type, size", [("s8", 1), ("bf16", 2), ("f32", 4), ("f64", 8)])
+@pytest.mark.parametrize("rows, columns", [(1536, 1536), (96, 20000), (131072, 4)])
+def test_transposes_of_every_width(simulate, type, size, rows, columns):
+    counts = simulate(f"""x = {type}[{rows},{columns}] parameter(0)
+        ROOT y = {type}[{columns},{rows}] transpose(x), dimensions={{1,0}}""")
+    assert_lean(counts, 2 * rows * columns * size)
+
+
+@pytest.mark.parametrize("rows, length", [(1000, 1000), (9001, 64), (300, 4096)])
+def test_a_norm_reads_its_input_once(simulate, rows, length):
+    whole = f"f32[{rows},{length}]"
+    counts = simulate(f"""x = {whole} parameter(0)
+        total = f32[{rows}] reduce(x, zero), dimensions={{1}}, to_apply=add
+        totals = {whole} broadcast(total), dimensions={{0}}
+        centred = {whole} subtract(x, totals)
+        square = {whole} multiply(centred, centred)
+        spread = f32[{rows}] reduce(square, zero), dimensions={{1}}, to_apply=add
+        scale = f32[{rows}] rsqrt(spread)
+        scales = {whole} broadcast(scale), dimensions={{0}}
+        ROOT result = {whole} multiply(centred, scales)""")
+    assert_lean(counts, rows * length * 8)
+
+
+def test_independent_small_kernels_share_a_launch(simulate):
+    sizes = [100, 257, 3000, 17, 640]
+    lines = [f"x{at} = f32[{size}] parameter({at})  y{at} = f32[{size}] tanh(x{at})" for at, size in enumerate(sizes)]
+    shapes, names = ", ".join(f"f32[{size}]" for size in sizes), ", ".join(f"y{at}" for at in range(len(sizes)))
+    counts = simulate("\n".join([*lines, f"ROOT all = ({shapes}) tuple({names})"]))
+    assert counts["kernels"] == 1 and counts["blocks"] > len(sizes)
+
+
+@pytest.mark.parametrize("left, right", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_a_product_reuses_its_tiles(simulate, left, right):
+    m, k, n = 130, 72, 200
+    counts = simulate(f"""a = f32{[k, m] if left else [m, k]} parameter(0)
+        b = f32{[n, k] if right else [k, n]} parameter(1)
+        c = f32[{m},{n}] dot(a, b), lhs_contracting_dims={{{1 - left}}}, rhs_contracting_dims={{{right}}}
+        ROOT result = f32[{m},{n}] tanh(c)""")
+    assert counts["kernels"] == 1 and counts["bank_conflicts"] == 0
+    assert counts["global_bytes_read"] < m * k * n * 4 / 16
+
+
+def test_a_small_loop_stays_on_the_device(simulate):
+    state = """state = (s32[], f32[40]) parameter(0)
+        count = s32[] get-tuple-element(state), index=0
+        x = f32[40] get-tuple-element(state), index=1"""
+    computations = f"""test {{ {state}
+        steps = s32[] constant(700)
+        ROOT more = pred[] compare(count, steps), direction=LT }}
+      step {{ {state}
+        one = s32[] constant(1)
+        after = s32[] add(count, one)
+        turned = f32[40] reverse(x), dimensions={{0}}
+        ROOT next = (s32[], f32[40]) tuple(after, turned) }}\n"""
+    counts = simulate(
+        """x = f32[40] parameter(0)
+        count = s32[] constant(1)
+        first = (s32[], f32[40]) tuple(count, x)
+        ROOT last = (s32[], f32[40]) while(first), condition=test, body=step""",
+        computations,
+    )
+    assert counts["kernels"] == 1 and counts["global_bytes_read"] < 1000
