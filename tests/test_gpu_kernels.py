@@ -124,8 +124,14 @@ def test_a_norm_reads_its_input_once(simulate, rows, length):
 
 def test_independent_small_kernels_share_a_launch(simulate):
     sizes = [100, 257, 3000, 17, 640]
-    lines = [f"x{at} = f32[{size}] parameter({at})  y{at} = f32[{size}] tanh(x{at})" for at, size in enumerate(sizes)]
-    shapes, names = ", ".join(f"f32[{size}]" for size in sizes), ", ".join(f"y{at}" for at in range(len(sizes)))
+    lines = [
+        f"x{at} = f32[{size}] parameter({at})  y{at} = f32[{size}] tanh(x{at})"
+        for at, size in enumerate(sizes)
+    ]
+    shapes, names = (
+        ", ".join(f"f32[{size}]" for size in sizes),
+        ", ".join(f"y{at}" for at in range(len(sizes))),
+    )
     counts = simulate("\n".join([*lines, f"ROOT all = ({shapes}) tuple({names})"]))
     assert counts["kernels"] == 1 and counts["blocks"] > len(sizes)
 

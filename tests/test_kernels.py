@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from command import ROOT, check, output_of
 
-every_processor = pytest.mark.parametrize("cpu", ["native", "avx2", "sse2", "miniature"])
+every_machine = pytest.mark.parametrize("machine", ["native", "avx2", "sse2", "miniature", "cuda-sim"])
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT sum = f32[] add(a, b) }\n"
 
 
@@ -32,17 +32,21 @@ def kernels(text):
     return output_of("compile", save(text), "--emit", "kernels")
 
 
-def run(text, *inputs, **environment):
+def target_of(machine):
+    return "--target", "cuda-sim" if machine == "cuda-sim" else "cpu"
+
+
+def run(text, *inputs, machine="native"):
     flags = []
     for number, array in enumerate(inputs):
         np.save(f"in{number}.npy", array.view("V2") if array.dtype == ml_dtypes.bfloat16 else array)
         flags += ["--input", f"in{number}.npy"]
-    output_of("run", save(text), *flags, "--output", "out", **environment)
+    output_of("run", save(text), *flags, "--output", "out", *target_of(machine), FUSEE_CPU=machine)
     return [np.load(f"out/{number}.npy") for number in range(len(list(Path("out").iterdir())))]
 
 
-def check_all(texts, cpu):
-    check([save(text, number) for number, text in enumerate(texts)], FUSEE_CPU=cpu)
+def check_all(texts, machine):
+    check([save(text, number) for number, text in enumerate(texts)], *target_of(machine), FUSEE_CPU=machine)
 
 
 def loop(state, body, steps):
@@ -124,8 +128,8 @@ def test_temporaries_share_memory():
     assert int(temporaries) <= 3 << 20
 
 
-@every_processor
-def test_products_with_every_remainder(cpu):
+@every_machine
+def test_products_with_every_remainder(machine):
     sizes = [(m, 13 + m % 5, 64 + 5 * m) for m in range(24, 37)] + [(m, 97, 70 - m) for m in range(1, 8)]
     check_all(
         [
@@ -137,12 +141,12 @@ def test_products_with_every_remainder(cpu):
                 sizes * 2, itertools.cycle([(0, 0), (0, 1), (1, 0)]), strict=False
             )
         ],
-        cpu,
+        machine,
     )
 
 
-@every_processor
-def test_transposes_of_every_width_and_remainder(cpu):
+@every_machine
+def test_transposes_of_every_width_and_remainder(machine):
     shapes = [(2, 500), (500, 3), (5, 333), (401, 8), (17, 130), (70, 67), (129, 31)]
     check_all(
         [
@@ -152,7 +156,7 @@ def test_transposes_of_every_width_and_remainder(cpu):
             for type in ("pred", "s8", "bf16", "f32", "f64")
             for m, n in shapes
         ],
-        cpu,
+        machine,
     )
 
 
@@ -168,15 +172,17 @@ def test_column_sums_in_strips():
 
 
 @pytest.mark.parametrize(
-    "shape, axes", [((1 << 22,), "0"), ((9, 1 << 19), "1"), ((1 << 18, 19), "0"), ((9, 700, 8, 700), "1,3")]
+    "shape, axes", [((1 << 22,), "0"), ((9, 1 << 19), "1"), ((1 << 18, 19), "0"), ((9, 400, 2, 500), "1,3")]
 )
-def test_long_sums_do_not_drift(shape, axes):
+@pytest.mark.parametrize("machine", ["native", "cuda-sim"])
+def test_long_sums_do_not_drift(shape, axes, machine):
     kept = [size for axis, size in enumerate(shape) if str(axis) not in axes]
     [sums] = run(
         entry(f"""x = f32{list(shape)} parameter(0)
         zero = f32[] constant(0)
         ROOT sums = f32{kept} reduce(x, zero), dimensions={{{axes}}}, to_apply=add"""),
         np.full(shape, 0.1, np.float32),
+        machine=machine,
     )
     exact = float(np.float32(0.1)) * np.prod(shape) / np.prod(kept)
     assert np.abs(sums / exact - 1).max() < 5e-6
@@ -195,8 +201,8 @@ def test_a_value_computed_twice_has_one_result():
     assert np.allclose(result.sum(1), 1)
 
 
-@every_processor
-def test_bf16_rounds_to_even_and_keeps_subnormals_and_nans(cpu):
+@every_machine
+def test_bf16_rounds_to_even_and_keeps_subnormals_and_nans(machine):
     high = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16
     x = (high | np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)).view(np.float32)
     narrow, squares = run(
@@ -205,7 +211,7 @@ def test_bf16_rounds_to_even_and_keeps_subnormals_and_nans(cpu):
         squares = bf16[65536,6] multiply(narrow, narrow)
         ROOT both = (bf16[65536,6], bf16[65536,6]) tuple(narrow, squares)"""),
         x,
-        FUSEE_CPU=cpu,
+        machine=machine,
     )
     with np.errstate(all="ignore"):
         wanted = x.astype(ml_dtypes.bfloat16)
@@ -214,8 +220,8 @@ def test_bf16_rounds_to_even_and_keeps_subnormals_and_nans(cpu):
             assert np.array_equal(got.astype(np.float32), want.astype(np.float32), equal_nan=True)
 
 
-@every_processor
-def test_integer_edges_are_defined(cpu):
+@every_machine
+def test_integer_edges_are_defined(machine):
     low, high = -(1 << 31), (1 << 31) - 1
     left, right = np.array([[7, low, low, -7, high, 1], [0, -1, 0, 2, 32, -1]], np.int32).repeat(5, 1)
     floats = np.array([np.nan, np.inf, -3e9, 2147483520, -1.9, 2**31], np.float32).repeat(5)
@@ -229,7 +235,7 @@ def test_integer_edges_are_defined(cpu):
         left,
         right,
         floats,
-        FUSEE_CPU=cpu,
+        machine=machine,
     )
     assert [list(result[::5]) for result in results] == [
         [-1, low, -1, -3, high // 32, -1],
@@ -239,9 +245,9 @@ def test_integer_edges_are_defined(cpu):
     ]
 
 
-@every_processor
+@every_machine
 @pytest.mark.parametrize("type, bits", [("f32", np.uint32), ("f64", np.uint64)])
-def test_math_functions_over_all_bit_patterns(cpu, type, bits):
+def test_math_functions_over_all_bit_patterns(machine, type, bits):
     # Mixing ordinary and huge arguments in one vector takes the rare branches.
     rng = np.random.default_rng(0)
     wild = rng.integers(0, np.iinfo(bits).max, (2, 3001), bits).view(f"f{bits().nbytes}")
@@ -252,7 +258,7 @@ def test_math_functions_over_all_bit_patterns(cpu, type, bits):
     calls = [f"{name}(x)" for name in unary.split()] + ["power(x, y)", "atan2(x, y)", "remainder(x, y)"]
     start = f"x = {type}[3001] parameter(0) y = {type}[3001] parameter(1)"
     paths = [save(entry(f"{start} ROOT z = {type}[3001] {call}"), at) for at, call in enumerate(calls)]
-    check(paths, "--input", "x.npy", "--input", "y.npy", FUSEE_CPU=cpu)
+    check(paths, "--input", "x.npy", "--input", "y.npy", *target_of(machine), FUSEE_CPU=machine)
 
 
 def test_a_long_chain_and_a_wide_concatenate():

@@ -175,8 +175,10 @@ static bool is_half(ElementType type) {
     return type == TYPE_F16 || type == TYPE_BF16;
 }
 
-static LLVMTypeRef half_type(const Site *site) {
-    return vector_of(LLVMHalfTypeInContext(site->emitter->unit->context), site->lanes);
+static LLVMTypeRef half_type(const Site *site, ElementType type) {
+    LLVMContextRef context = site->emitter->unit->context;
+    return vector_of(type == TYPE_F16 ? LLVMHalfTypeInContext(context) : LLVMBFloatTypeInContext(context),
+                     site->lanes);
 }
 
 static LLVMValueRef widen(const Site *site, Value half) {
@@ -184,14 +186,15 @@ static LLVMValueRef widen(const Site *site, Value half) {
     if (half.widened)
         return half.widened;
     if (half.type == TYPE_F16)
-        return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, half.llvm, half_type(site), ""),
+        return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, half.llvm, half_type(site, TYPE_F16), ""),
                               type_at(site, TYPE_F32), "");
     LLVMValueRef bits = LLVMBuildZExt(builder, half.llvm, type_at(site, TYPE_U32), "");
     return LLVMBuildBitCast(builder, LLVMBuildShl(builder, bits, bits_at(site, TYPE_U32, 16), ""),
                             type_at(site, TYPE_F32), "");
 }
 
-// By integer arithmetic, since the bf16 instructions flush subnormals.
+// By integer arithmetic, since x86's bf16 instructions flush subnormals. It relies on arithmetic passing a
+// NaN's low bits on, which a GPU's does not.
 static void round_to_bf16(const Site *site, Value wide, Value *result) {
     LLVMBuilderRef builder = site->builder;
     LLVMValueRef bits = LLVMBuildBitCast(builder, wide.llvm, type_at(site, TYPE_U32), "");
@@ -231,11 +234,11 @@ static void convert(const Site *site, Value from, Value *result) {
     result->has_short_nan = from.type == TYPE_BF16 || !type_is_float(from.type);
     if (is_half(from.type))
         result->llvm = widen(site, from);
-    else if (result->type == TYPE_BF16)
+    else if (result->type == TYPE_BF16 && !site->emitter->unit->target->multiprocessors)
         round_to_bf16(site, from, result);
-    else if (result->type == TYPE_F16)
-        result->llvm =
-            LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, from.llvm, half_type(site), ""), target, "");
+    else if (is_half(result->type))
+        result->llvm = LLVMBuildBitCast(
+            builder, LLVMBuildFPTrunc(builder, from.llvm, half_type(site, result->type), ""), target, "");
     else if (result->type == TYPE_PRED)
         result->llvm = compare(site, DIRECTION_NE, from.llvm, number_at(site, 0));
     else if (type_is_float(from.type))

@@ -6,9 +6,10 @@
 typedef struct {
     Work *work;
     IndexPool *pool;
-    IntegerBuffer orders[2];       // The nest's, and the sources'.
-    const Index *corner[MAX_RANK]; // Of the tile, by axis.
-    const Index *inside[MAX_RANK]; // The present point within the tile.
+    IntegerBuffer orders[2];        // The nest's, and the sources'.
+    const Index *corner[MAX_RANK];  // Of the tile, by axis.
+    const Index *inside[MAX_RANK];  // The present point, within the tile
+    const Index *overall[MAX_RANK]; // and within the domain.
 } Transposer;
 
 static const Axis *axis_at(const Transposer *transposer, int64_t number) {
@@ -41,9 +42,7 @@ static const Index *offset_in(Transposer *transposer, const Access *access) {
     const Index *offset = index_constant(transposer->pool, access ? access->offset->constant : 0);
     for (int at = 0; at < transposer->orders[0].count; at++) {
         const Axis *axis = axis_at(transposer, at);
-        const Index *coordinate =
-            index_add(transposer->pool, transposer->corner[at], transposer->inside[at], 1);
-        offset = index_add(transposer->pool, offset, coordinate,
+        offset = index_add(transposer->pool, offset, transposer->overall[at],
                            access ? access_step(access, axis->stride, axis->extent) : axis->stride);
     }
     return offset;
@@ -65,10 +64,15 @@ static Value take_turn(Transposer *transposer, const IntegerBuffer *order, int64
         const Axis *axis = axis_at(transposer, number);
         int lanes = at == order->count - 1 ? work->lanes : 1;
         transposer->inside[number] = vector_positions(emitter, digits[at], lanes);
+        const Index *vectors =
+            index_add(transposer->pool, index_divide(transposer->pool, transposer->corner[number], lanes),
+                      digits[at], 1);
         if (axis->extent % axis->block)
-            is_inside = also_below(emitter, is_inside,
-                                   index_add(transposer->pool, transposer->corner[number], digits[at], lanes),
-                                   index_constant(transposer->pool, axis->extent));
+            is_inside = also_below(emitter, is_inside, vectors,
+                                   index_constant(transposer->pool, axis->extent / lanes));
+        if (vectors->high >= axis->extent / lanes) // Its true range lets the offsets simplify.
+            vectors = index_of_value(emitter, emit_index(emitter, vectors), 0, axis->extent / lanes - 1);
+        transposer->overall[number] = vector_positions(emitter, vectors, lanes);
     }
     return is_inside;
 }
