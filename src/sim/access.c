@@ -55,6 +55,23 @@ LANE_HELPER int count_sectors(const Request *request) {
     return count;
 }
 
+static void watch_request(const Request *request) {
+    const Block *block = request->block;
+    int *count = &block->watch->counts[block->number];
+    EACH_LANE_OF (lane, request->is_dense ? 1 : request->mask) {
+        if (*count == WATCHED_SPANS)
+            return;
+        uint64_t begin = request->addresses[lane];
+        block->watch->spans[block->number * WATCHED_SPANS + (*count)++] =
+            (Span){begin,
+                   begin + request->bytes * (request->is_dense ? LANES : 1),
+                   request->instruction,
+                   (int16_t)block->number,
+                   (int16_t)(request->warp->first_thread + (int)lane),
+                   (int16_t)request->bytes};
+    }
+}
+
 LANE_HELPER bool locate_global(Request *request) {
     const DeviceMemory *memory = request->block->memory;
     const uint64_t *addresses = request->addresses;
@@ -71,6 +88,9 @@ LANE_HELPER bool locate_global(Request *request) {
             request->places[lane] = home->data + (addresses[lane] - home->address);
         }
     }
+    if (request->block->number < WATCHED_BLOCKS && request->block->watch &&
+        (request->instruction->is_noncoherent || request->instruction->action != DO_LOAD))
+        watch_request(request);
     int64_t sectors = request->is_dense ? (int64_t)request->bytes + (addresses[0] % SECTOR_BYTES != 0)
                                         : count_sectors(request);
     if (request->instruction->action != DO_STORE)

@@ -326,6 +326,7 @@ static bool decode_access(Decoder *decoder, Action action) {
     instruction->mode = (int)take_space(decoder);
     instruction->is_noncoherent =
         action == DO_LOAD && instruction->mode == SPACE_GLOBAL && take_part(decoder, "nc");
+    decoder->reader->kernel->has_noncoherent_load |= instruction->is_noncoherent;
     instruction->elements = 1 << (TAKE_ONE_OF(decoder, "v2", "v4") + 1);
     take_part(decoder, "volatile");
     if (!take_last_type(decoder, &instruction->type) ||

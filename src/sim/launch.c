@@ -19,13 +19,8 @@ typedef struct {
     int threads, warps; // Of a block.
     _Atomic int64_t first_fault;
     Block **blocks; // For each host thread, once it has work.
+    Watch *watch;
 } Grid;
-
-static int refuse(const Launch *launch, Error *error, const char *what, int64_t amount, int64_t limit) {
-    fail(error, "kernel %s is launched with %ld %s, but the limit is %s%ld", launch->kernel->name, amount,
-         what, amount ? "" : "from 1 to ", limit);
-    return CUDA_INVALID_VALUE;
-}
 
 int launch_check(const Launch *launch, unsigned dynamic_shared_bytes, Error *error) {
     const PtxKernel *kernel = launch->kernel;
@@ -47,8 +42,11 @@ int launch_check(const Launch *launch, unsigned dynamic_shared_bytes, Error *err
         {"bytes of parameters", kernel->parameters.bytes, 0, kernel->parameter_limit},
     };
     for (int at = 0; at < COUNT_OF(limits); at++)
-        if (limits[at].amount < limits[at].least || limits[at].amount > limits[at].most)
-            return refuse(launch, error, limits[at].what, limits[at].amount, limits[at].most);
+        if (limits[at].amount < limits[at].least || limits[at].amount > limits[at].most) {
+            fail(error, "kernel %s is launched with %ld %s, but the limit is %ld", kernel->name,
+                 limits[at].amount, limits[at].what, limits[at].amount ? limits[at].most : limits[at].least);
+            return CUDA_INVALID_VALUE;
+        }
     return 0;
 }
 
@@ -80,6 +78,7 @@ static Block *block_create(const Grid *grid) {
     Block *block = (Block *)memory;
     *block = (Block){.launch = launch,
                      .memory = grid->memory,
+                     .watch = grid->watch,
                      .warps = (Warp *)(block + 1),
                      .shared = memory + head,
                      .touches = memset(memory + head + shared, 0, (size_t)touches)};
@@ -181,13 +180,47 @@ static void run_blocks(void *state, int64_t begin, int64_t end, int thread) {
     }
 }
 
+static int compare_spans(const void *left, const void *right) {
+    DeviceAddress a = ((const Span *)left)->begin, b = ((const Span *)right)->begin;
+    return (a > b) - (a < b);
+}
+
+static int check_noncoherent_loads(const Grid *grid, Error *error) {
+    Span *spans = grid->watch->spans, *end = spans;
+    for (int block = 0; block < WATCHED_BLOCKS; end += grid->watch->counts[block++])
+        memmove(end, spans + block * WATCHED_SPANS, sizeof *end * (size_t)grid->watch->counts[block]);
+    qsort(spans, (size_t)(end - spans), sizeof *spans, compare_spans);
+    Span write = {0}, read = {0}; // Those that reach furthest so far.
+    for (const Span *span = spans; span < end; span++) {
+        Span *same = span->instruction->is_noncoherent ? &read : &write;
+        if (span->end > same->end)
+            *same = *span;
+        if (span->begin >= read.end || span->begin >= write.end)
+            continue;
+        Block writer = {.launch = grid->launch, .number = write.block};
+        block_fault(&writer, CUDA_LAUNCH_FAILED, write.instruction,
+                    write.thread + (int)(span->begin - write.begin) / write.thread_bytes,
+                    "write to 0x%lx, which line %d reads through ld.global.nc", span->begin,
+                    read.instruction->line);
+        *error = writer.error;
+        return writer.result;
+    }
+    return 0;
+}
+
 int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts *counts, Error *error) {
     int64_t count = (int64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     int threads = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
     int workers = launch->kernel->has_global_atomic ? 1 : (int)smaller(threads_available(), count);
     Block *blocks[MAX_THREADS];
     memset(blocks, 0, sizeof *blocks * (size_t)workers);
-    Grid grid = {launch, memory, threads, (int)ceiling_divide(threads, LANES), count, blocks};
+    Grid grid = {launch, memory, threads, (int)ceiling_divide(threads, LANES), count, blocks, NULL};
+    if (launch->kernel->has_noncoherent_load) {
+        if ((grid.watch = malloc(sizeof(Watch))))
+            memset(grid.watch->counts, 0, sizeof grid.watch->counts);
+        else
+            grid.first_fault = -1;
+    }
     femode_t callers_mode;
     fegetmode(&callers_mode);
     fesetmode(FE_DFL_MODE);
@@ -211,8 +244,11 @@ int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts
         }
         free(block);
     }
+    if (grid.watch && grid.first_fault == count)
+        result = check_noncoherent_loads(&grid, error);
+    free(grid.watch);
     if (grid.first_fault >= 0)
         return result;
-    fail(error, "the host has no memory for the registers of kernel %s", launch->kernel->name);
+    fail(error, "the host has no memory to run kernel %s", launch->kernel->name);
     return CUDA_OUT_OF_MEMORY;
 }

@@ -113,7 +113,7 @@ typedef struct {
     int64_t most_threads; // 0 if the kernel states none.
     int parameter_limit;
     int shared_grain; // The narrowest access that may reach shared memory, in bytes.
-    bool has_barrier, has_global_atomic;
+    bool has_barrier, has_global_atomic, has_noncoherent_load;
 } PtxKernel;
 
 typedef LIST(PtxKernel *) PtxKernels;

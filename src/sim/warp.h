@@ -28,11 +28,26 @@ typedef struct {
 } Touches;
 enum { SEVERAL_THREADS = MOST_BLOCK_THREADS, PHASE_STEP = 2 * MOST_BLOCK_THREADS };
 
+// Global memory that one instruction has written, or read through ld.global.nc, for a run of threads.
+typedef struct {
+    DeviceAddress begin, end;
+    const Instruction *instruction;
+    int16_t block, thread, thread_bytes;
+} Span;
+
+// No launch may do both to one byte. To stay cheap, only the first spans of the first blocks are compared.
+enum { WATCHED_BLOCKS = 16, WATCHED_SPANS = 1024 };
+typedef struct {
+    int counts[WATCHED_BLOCKS];
+    Span spans[WATCHED_BLOCKS * WATCHED_SPANS];
+} Watch;
+
 // Each host thread has one, and runs one block after another in it.
 typedef struct {
     const Launch *launch;
     const DeviceMemory *memory;
     int64_t number, faulty_number;
+    Watch *watch; // NULL if the kernel has no ld.global.nc.
     Warp *warps;
     char *shared;
     Touches *touches;

@@ -270,6 +270,14 @@ static void bad_addresses_fault(void **state) {
     expect_failure(result, CUDA_ILLEGAL_ADDRESS, "out-of-bounds global load");
 }
 
+static void noncoherent_memory_must_not_be_written(void **state) {
+    (void)state;
+    expect_fault("ld.global.nc.u8 %r1, [%rd0+21]; st.global.u32 [%rd1], 0;", CUDA_LAUNCH_FAILED,
+                 "reads through ld.global.nc");
+    assert_non_null(strstr(message, "thread 5)"));
+    run("ld.global.nc.u16 %r1, [%rd1]; st.global.u16 [%rd1+2], 0;", 1, 64);
+}
+
 static void shared_races_fault(void **state) {
     (void)state;
     expect_fault("st.shared.u32 [tile], 1;", CUDA_LAUNCH_FAILED,
@@ -403,6 +411,7 @@ int main(void) {
         TEST(atomics_see_each_other),
         TEST(bank_conflicts_are_extra_passes),
         TEST(bad_addresses_fault),
+        TEST(noncoherent_memory_must_not_be_written),
         TEST(shared_races_fault),
         TEST(divergent_barriers_and_shuffles_fault),
         TEST(launches_keep_to_the_limits),
