@@ -36,7 +36,7 @@ typedef __int128 s128;
 #define FLOAT_GREATER(N, a, b)                                                                               \
     ((a) == (b) ? BITS_AS(f##N, u##N, BITS_AS(u##N, f##N, a) & BITS_AS(u##N, f##N, b)) : GREATER(a, b))
 #define UNLESS_NAN(a, b, choice) ((a) != (a) ? (b) : (b) != (b) ? (a) : (choice))
-#define OR_NAN(a, b, choice) (((a) != (a)) | ((b) != (b)) ? NAN : (choice))
+#define OR_NAN(a, b, choice) ((((a) != (a)) | ((b) != (b))) ? NAN : (choice))
 
 HELPER uint32_t result32(float value) {
     return BITS_AS(uint32_t, float, value) * (value == value) | INT32_MAX * (value != value);
@@ -237,7 +237,7 @@ HELPER uint32_t dot_fields(uint32_t a, bool is_a_signed, uint32_t bits, uint32_t
 #define HALF_ADD(a, b, c) ((a) + (b))
 #define HALF_SUB(a, b, c) ((a) - (b))
 #define HALF_MUL(a, b, c) ((a) * (b))
-#define HALF_FMA(a, b, c) fma(a, b, c)
+#define HALF_FMA(a, b, c) ((double)(a) * (b) + (c))
 #define HALF_NEG(a, b, c) (-(a))
 #define HALF_ABS(a, b, c) fabsf(a)
 #define HALF_MIN(a, b, c) UNLESS_NAN(a, b, FLOAT_LESSER(32, a, b))
