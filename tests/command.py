@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 FUSEE = Path(os.environ.get("FUSEE", ROOT / "build/fusee")).resolve()
+IS_SANITIZED = b"libasan" in FUSEE.read_bytes()
 
 
 def output_of(*arguments, **environment):

@@ -9,7 +9,7 @@ import re
 import sys
 
 import pytest
-from command import ROOT, check, output_of
+from command import IS_SANITIZED, ROOT, check, output_of
 from generator import generate
 from generator.computation import Program
 from generator.shrink import shrink
@@ -39,6 +39,13 @@ def test_older_processors_agree(seeds, cpu, tmp_path):
 @batches(SEEDS)
 def test_small_arrays_agree_when_tiled_like_large_ones(seeds, tmp_path):
     check(write_programs(seeds, tmp_path), FUSEE_CPU="miniature")
+
+
+@pytest.mark.parametrize(("architecture", "first"), [("sm_90", 0), ("sm_80", 1)])
+@batches(SEEDS)
+def test_the_simulated_gpu_agrees(seeds, architecture, first, tmp_path):
+    share = seeds[first :: 10 if IS_SANITIZED else 2]
+    check(write_programs(share, tmp_path), "--target", "cuda-sim", "--arch", architecture)
 
 
 @batches(SEEDS[1::3])
