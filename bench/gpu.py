@@ -36,6 +36,7 @@ RANDOM_SHARE, COMPILE_SHARE, COMPARE_SHARE, TIME_SHARE = 0.2, 0.45, 0.7, 0.97
 CALL_SHARE = 0.15  # One call of fusee that takes longer is taken to hang.
 QUEUED_RUNS = 20
 WORKERS = min(8, len(os.sched_getaffinity(0)))
+COMPARERS = min(4, WORKERS)  # Each takes 4 GB of the host's memory.
 
 HEADINGS = ["workload", "agrees", "fusee us", "XLA us", "queued us", "vs XLA", "vs queued", "of copy"]
 HEADINGS += ["compile ms", "XLA ms", "vs XLA"]
@@ -72,6 +73,8 @@ class Session:
         self.passed: list[Path] = []
         self.failures: list[str] = []
         self.device = "no device"
+        self.trivial = folder / "trivial.hlo"
+        self.trivial.write_text("ENTRY main { ROOT x = f32[] parameter(0) }")
         self.rows = [Row(each, folder / f"{each.name}.hlo") for each in workloads(small=self.rehearsal)]
         for row in self.rows:
             row.path.write_text(row.workload.text)
@@ -92,7 +95,7 @@ class Session:
             except Exception as error:
                 name = item.workload.name if isinstance(item, Row) else item.name
                 self.failures.append(f"{work.__name__} {name}: {error}")
-                print("FAILED", self.failures[-1], flush=True)
+                print(f"FAILED {self.failures[-1]}\n", end="", flush=True)  # One write, among threads.
 
         print(f"{time.monotonic() - self.start:4.0f} s: {work.__name__}, {len(items)} items", flush=True)
         with ThreadPoolExecutor(workers) as pool:
@@ -124,13 +127,15 @@ class Session:
         row.times = ours | {"xla": row.xla.time(inputs), "queued": row.xla.time(inputs, QUEUED_RUNS)}
 
     def run(self) -> None:
+        # Without a usable GPU this ends the session, with the reason given once.
+        self.fusee.call("run", self.trivial, seconds=self.call_seconds())
         self.phase(self.check, self.programs, RANDOM_SHARE, WORKERS)
         jax.config.update("jax_platforms", "cpu" if self.rehearsal else "cuda")
         self.device = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
         jax.jit(jax.numpy.sin)(1.0).block_until_ready()  # XLA's first compile pays for starting it.
         # Whatever is timed, XLA's tuning of its products included, has the machine to itself.
         self.phase(self.compile, self.rows, COMPILE_SHARE, 1)
-        self.phase(self.compare, [row for row in self.rows if row.xla], COMPARE_SHARE, WORKERS)
+        self.phase(self.compare, [row for row in self.rows if row.xla], COMPARE_SHARE, COMPARERS)
         os.environ["CUDA_CACHE_DISABLE"] = "1"  # Or the driver would remember the code that it just compiled.
         self.phase(self.time, [row for row in self.rows if row.agrees], TIME_SHARE, 1)
 
