@@ -18,6 +18,7 @@ static const Pass pipeline[] = {
     {"decompose", decompose},
     {"simplify", simplify},
     {"lower-contractions", lower_contractions},
+    {"shape-scatters", shape_scatters},
     {"shape-reductions", shape_reductions},
     {"simplify", simplify},
     {"split-concatenates", split_concatenates},

@@ -28,7 +28,7 @@ typedef struct {
     int64_t fallback; // The value of an absent number or flag. An absent list is empty.
 } AttributeSyntax;
 
-enum { MAX_SPELLED_ATTRIBUTES = 7 };
+enum { MAX_SPELLED_ATTRIBUTES = 8 };
 
 // An op's rows end at the first with no name.
 extern const AttributeSyntax attribute_syntax[OP_COUNT][MAX_SPELLED_ATTRIBUTES + 1];

@@ -55,6 +55,9 @@ static inline int node_result_count(const Node *node) {
 static inline Shape node_result_shape(const Node *node, int result) {
     return node->results ? node->results[result] : node->shape;
 }
+static inline bool node_updates_in_runs(const Node *node) {
+    return node->opcode == OP_SCATTER && node->attributes[SCATTER_RUN_DIMENSION].count;
+}
 
 bool node_is_elementwise(const Node *node);
 // Whether the node names its operand's bytes anew: a reshape, or a bitcast-convert that changes the rank.

@@ -36,8 +36,11 @@ enum {
     SLICES_OPERAND_BATCH,     // operand_batching_dims, input_batching_dims
     SLICES_INDICES_BATCH,     // start_indices_batching_dims, scatter_indices_batching_dims
     SLICES_INDEX_VECTOR,      // index_vector_dim
+    // fusee's own, and usually empty: the one dimension of the updates that is neither window nor batch. It
+    // promises that two windows that fit are disjoint, or equal to each other and to all between them.
+    SCATTER_RUN_DIMENSION,
     SCATTER_ATTRIBUTES,
-    GATHER_SLICE_SIZES = SCATTER_ATTRIBUTES,
+    GATHER_SLICE_SIZES = SCATTER_RUN_DIMENSION,
     GATHER_ATTRIBUTES,
 };
 

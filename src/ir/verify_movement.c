@@ -255,6 +255,18 @@ bool infer_gather(Inference *inference) {
     return true;
 }
 
+static bool has_valid_runs(const Node *node, int rank) {
+    IntegerBuffer others = {0};
+    for (int at = 0, in_indices = 0; at < rank; at++) {
+        if (integers_find(node->attributes[SLICES_WINDOW_DIMENSIONS], at) >= 0)
+            continue;
+        in_indices += in_indices == attribute_value(node, SLICES_INDEX_VECTOR);
+        if (integers_find(node->attributes[SLICES_INDICES_BATCH], in_indices++) < 0)
+            append(&others, at);
+    }
+    return others.count == 1 && integers_equal(integers_of(&others), node->attributes[SCATTER_RUN_DIMENSION]);
+}
+
 bool infer_scatter(Inference *inference) {
     const Node *node = inference->node;
     int count = node->operand_count / 2;
@@ -266,6 +278,9 @@ bool infer_scatter(Inference *inference) {
     Shape operand = operand_shape(inference, 0), updates = operand_shape(inference, count + 1);
     if (updates.rank != slices.rank)
         return reject(inference, "needs updates of rank %d, found %s", slices.rank, shape_text(updates).text);
+    if (node_updates_in_runs(node) && !has_valid_runs(node, updates.rank))
+        return reject(inference,
+                      "needs run_dims to be the updates' only dimension besides windows and batches");
     IntegerBuffer slice_sizes = {0};
     const int64_t *window = node->attributes[SLICES_WINDOW_DIMENSIONS].values;
     for (int at = 0; at < operand.rank; at++) // A dropped dimension may be empty: no update then lands.

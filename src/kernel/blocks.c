@@ -21,9 +21,11 @@ enum {
     LARGEST_UNTILED_ELEMENTS = 2048, // A transpose or product this small may run as a plain nest.
 };
 
-// Whether two updates that differ only along this axis might meet in one element.
+// Whether two updates that differ only along this axis might meet in one element. A run is left to the
+// thread of its first update.
 static bool is_sequential(const Stage *stage, const Axis *axis) {
-    return stage->kind == STAGE_UPDATE && !access_map_forward(&stage->write, axis->stride, axis->extent);
+    return stage->kind == STAGE_UPDATE && !node_updates_in_runs(stage->node) &&
+           !access_map_forward(&stage->write, axis->stride, axis->extent);
 }
 
 static const Stage *first_stage(const Nest *nest) {

@@ -130,29 +130,6 @@ static Node *pack_keys(Builder *builder, const Key *keys, int count, int bits) {
     return packed;
 }
 
-static Node *build_argsort(Builder *builder, int count, Node *const *rows, const Graph *comparator,
-                           int64_t kept) {
-    return build_node(builder, &(Node){.opcode = OP_ARGSORT,
-                                       .shape = shape_of(TYPE_S32, INTEGERS(rows[0]->shape.sizes[0], kept)),
-                                       .operand_count = count,
-                                       .operands = rows,
-                                       .graph_count = comparator != NULL,
-                                       .graphs = &comparator});
-}
-
-// result[row, i] = rows[row, order[row, i]]
-static Node *gather_rows(Builder *builder, Node *rows, Node *order) {
-    Integers attributes[GATHER_ATTRIBUTES] = {
-        [SLICES_COLLAPSED] = INTEGERS(1),     [SLICES_START_MAP] = INTEGERS(1),
-        [SLICES_OPERAND_BATCH] = INTEGERS(0), [SLICES_INDICES_BATCH] = INTEGERS(0),
-        [SLICES_INDEX_VECTOR] = INTEGERS(2),  [GATHER_SLICE_SIZES] = INTEGERS(1, 1)};
-    return build_node(builder, &(Node){.opcode = OP_GATHER,
-                                       .shape = shape_with_type(order->shape, rows->shape.type),
-                                       .operand_count = 2,
-                                       .operands = (Node *[]){rows, order},
-                                       .attributes = attributes});
-}
-
 // Keys that do not fit in one word take several stable sorts, the least significant first.
 static Node *order_by_keys(Builder *builder, const Key *keys, int count, int64_t kept) {
     Node *order = NULL;
@@ -161,9 +138,9 @@ static Node *order_by_keys(Builder *builder, const Key *keys, int count, int64_t
         while (start > 0 && bits + key_bits(keys[start - 1]) <= 64)
             bits += key_bits(keys[--start]);
         Node *packed = pack_keys(builder, keys + start, end - start, bits);
-        packed = order ? gather_rows(builder, packed, order) : packed;
+        packed = order ? build_gather_rows(builder, packed, order) : packed;
         Node *step = build_argsort(builder, 1, &packed, NULL, kept);
-        order = order ? gather_rows(builder, order, step) : step;
+        order = order ? build_gather_rows(builder, order, step) : step;
     }
     return order;
 }
@@ -213,8 +190,9 @@ Node *decompose_sort(Builder *builder, const Node *node) {
                             : build_argsort(builder, count, rows, node->graphs[0], length);
     for (int at = 0; at < count; at++) {
         Shape shape = node->operands[at]->shape;
-        Node *sorted = counts_along(node->operands[at], dimension) ? build_convert(builder, order, shape.type)
-                                                                   : gather_rows(builder, rows[at], order);
+        Node *sorted = counts_along(node->operands[at], dimension)
+                           ? build_convert(builder, order, shape.type)
+                           : build_gather_rows(builder, rows[at], order);
         rows[at] = from_rows(builder, sorted, shape, dimension);
     }
     return build_tuple(builder, count, rows);
@@ -231,7 +209,7 @@ Node *decompose_top_k(Builder *builder, const Node *node) {
     Node *rows = as_rows(builder, node->operands[0], last);
     Key key = {rows, .is_descending = attribute_value(node, TOP_K_LARGEST), .is_total_order = true};
     Node *order = order_by_keys(builder, &key, 1, node->results[0].sizes[last]);
-    results[0] = from_rows(builder, gather_rows(builder, rows, order), node->results[0], last);
+    results[0] = from_rows(builder, build_gather_rows(builder, rows, order), node->results[0], last);
     results[1] =
         from_rows(builder, build_convert(builder, order, node->results[1].type), node->results[1], last);
     return build_tuple(builder, 2, results);

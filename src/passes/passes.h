@@ -26,6 +26,8 @@ bool decompose(Module *module, const PassOptions *options, Error *error);
 bool simplify(Module *module, const PassOptions *options, Error *error);
 // Leaves no dot or convolution: each becomes a sum of products over broadcasts and sliding windows.
 bool lower_contractions(Module *module, const PassOptions *options, Error *error);
+// For a GPU, turns a scatter of many updates into private copies that are reduced, or sorts it into runs.
+bool shape_scatters(Module *module, const PassOptions *options, Error *error);
 // Reduces narrow floats in f32, splits reductions with too few results to share out, and leaves no
 // reversed scan.
 bool shape_reductions(Module *module, const PassOptions *options, Error *error);

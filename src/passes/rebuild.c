@@ -130,3 +130,31 @@ bool direction_holds(Direction direction, int order) {
         direction = direction_mirrored(direction);
     return direction == DIRECTION_NE || direction == DIRECTION_LT || direction == DIRECTION_LE;
 }
+
+Node *build_argsort(Builder *builder, int count, Node *const *rows, const Graph *comparator, int64_t kept) {
+    return build_node(builder, &(Node){.opcode = OP_ARGSORT,
+                                       .shape = shape_of(TYPE_S32, INTEGERS(rows[0]->shape.sizes[0], kept)),
+                                       .operand_count = count,
+                                       .operands = rows,
+                                       .graph_count = comparator != NULL,
+                                       .graphs = &comparator});
+}
+
+Node *build_gather_rows(Builder *builder, Node *rows, Node *order) {
+    IntegerBuffer window = consecutive(2, rows->shape.rank - 2);
+    IntegerBuffer slice = buffer_of(shape_sizes(rows->shape)), sizes = slice;
+    slice.values[0] = slice.values[1] = 1;
+    sizes.values[1] = order->shape.sizes[1];
+    Integers attributes[GATHER_ATTRIBUTES] = {[SLICES_WINDOW_DIMENSIONS] = integers_of(&window),
+                                              [SLICES_COLLAPSED] = INTEGERS(1),
+                                              [SLICES_START_MAP] = INTEGERS(1),
+                                              [SLICES_OPERAND_BATCH] = INTEGERS(0),
+                                              [SLICES_INDICES_BATCH] = INTEGERS(0),
+                                              [SLICES_INDEX_VECTOR] = INTEGERS(2),
+                                              [GATHER_SLICE_SIZES] = integers_of(&slice)};
+    return build_node(builder, &(Node){.opcode = OP_GATHER,
+                                       .shape = shape_of(rows->shape.type, integers_of(&sizes)),
+                                       .operand_count = 2,
+                                       .operands = (Node *[]){rows, order},
+                                       .attributes = attributes});
+}

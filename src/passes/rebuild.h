@@ -31,6 +31,9 @@ Shape *shapes_of_values(Builder *builder, int count, Node *const *values);
 Node *build_filled(Builder *builder, Node *scalar, Integers sizes);
 // The elementwise op of `node` on other operands, which may have other sizes.
 Node *build_elementwise_like(Builder *builder, const Node *node, Node *const *operands);
+Node *build_argsort(Builder *builder, int count, Node *const *rows, const Graph *comparator, int64_t kept);
+// result[row, i, ...] = rows[row, order[row, i], ...]
+Node *build_gather_rows(Builder *builder, Node *rows, Node *order);
 
 // The dimension of `reshaped` whose index always equals that of a dimension of `shape`, or -1.
 int find_same_dimension(Shape reshaped, Shape shape, int dimension);

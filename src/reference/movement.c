@@ -2,6 +2,9 @@
 #include "reference/evaluator.h"
 
 #include "base/integer.h"
+#include "reference/accumulator.h"
+
+enum { SCATTER_NARROW_ROUNDINGS = 256 };
 
 static void copy_walk(const Array *to, Walk *target, const Array *from, const Walk *source_walk) {
     Walk source = *source_walk;
@@ -190,6 +193,37 @@ void evaluate_gather(const Step *step) {
     }
 }
 
+// The updates of one element, as a list through their offsets. Links count from 1, and 0 ends the list.
+typedef struct {
+    Range initial;
+    int64_t latest;
+} History;
+
+// Whether a target may give other floats than the updates in order do, by treating them as a reduction.
+static bool may_regroup(const Step *step, Opcode *monoid) {
+    return step->evaluator->is_bounding && type_is_float(step->results->type) &&
+           graph_monoid(step->node->graphs[0], monoid) && *monoid != OP_MULTIPLY;
+}
+
+static void allow_regrouping(const Step *step, Opcode monoid, const History *histories,
+                             const int64_t *earlier) {
+    ElementType type = step->results->type;
+    Accumulator accumulator = {.opcode = monoid,
+                               .type = type,
+                               .rounding = ROUNDING_REORDERED,
+                               .narrow_roundings = SCATTER_NARROW_ROUNDINGS};
+    for (int64_t at = 0, count = shape_elements(step->node->shape); at < count; at++) {
+        if (!histories[at].latest || !earlier[histories[at].latest - 1])
+            continue;
+        accumulator_clear(&accumulator);
+        accumulator_add(&accumulator, type, histories[at].initial);
+        for (int64_t link = histories[at].latest; link; link = earlier[link - 1])
+            accumulator_add(&accumulator, type, array_load(&step->operands[2], link - 1));
+        Range regrouped = range_with_both_zeros(type, accumulator_value(&accumulator));
+        array_store(step->results, at, range_union(type, array_load(step->results, at), regrouped));
+    }
+}
+
 // The results start as the operands. Updates are applied in the order of their indices.
 void evaluate_scatter(const Step *step) {
     int count = node_result_count(step->node);
@@ -198,6 +232,15 @@ void evaluate_scatter(const Step *step) {
     slices_open(&slices, step, count, step->node->operands[count + 1]->shape);
     if (!slices.piece.count || !scalar_call_open(&call, step, 0))
         return;
+    Opcode monoid;
+    History *histories = NULL;
+    int64_t *earlier = NULL;
+    if (may_regroup(step, &monoid)) {
+        histories = SCRATCH(step->evaluator, History, slices.operand.count);
+        earlier = SCRATCH(step->evaluator, int64_t, slices.pieces.count *slices.piece.count);
+        if (!histories || !earlier)
+            return;
+    }
     for (int64_t slice = 0; slice < slices.pieces.count; slice++) {
         StartKind start = next_slice(&slices);
         if (start == START_UNDETERMINED) {
@@ -210,9 +253,17 @@ void evaluate_scatter(const Step *step) {
                 call.arguments[at] = array_load(&step->results[at], slices.window.offset);
                 call.arguments[count + at] = array_load(&step->operands[count + 1 + at], slices.piece.offset);
             }
+            if (histories) {
+                History *history = &histories[slices.window.offset];
+                earlier[slices.piece.offset] = history->latest;
+                *history = (History){history->latest ? history->initial : call.arguments[0],
+                                     slices.piece.offset + 1};
+            }
             scalar_call(&call);
             for (int at = 0; at < count; at++)
                 array_store(&step->results[at], slices.window.offset, call.results[at]);
         }
     }
+    if (histories)
+        allow_regrouping(step, monoid, histories, earlier);
 }

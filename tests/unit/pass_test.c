@@ -1,6 +1,7 @@
 // Runs each file in tests/passes: a module under comment lines that say what to do with it.
 //
 //   // passes: decompose simplify    The passes to run, by their names in the pipeline.
+//   // gpu: sm_90                    The target, if it is not this machine.
 //   // expect: TEXT                  The printed result holds TEXT.
 //   // expect-not: TEXT              It does not.
 //   // expect-count: N TEXT          It holds TEXT exactly N times.
@@ -76,6 +77,9 @@ static bool check_values(Arena *arena, const Graph *before, const Graph *after, 
 
 static bool run_passes(Module *module, const char *source, bool fold_constants, Error *error) {
     Target target = target_host();
+    char *gpu = next_directive(&module->arena, &(const char *){source}, "// gpu: ");
+    if (gpu && !target_gpu(gpu, 0, &target, error))
+        return false;
     PassOptions options = {.target = &target, .fold_constants = fold_constants};
     char *names = next_directive(&module->arena, &source, "// passes: "), *rest;
     if (!names)
