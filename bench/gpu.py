@@ -83,7 +83,7 @@ class Session:
         return self.start + share * self.budget - time.monotonic()
 
     def call_seconds(self) -> float:
-        return min(CALL_SHARE * self.budget, self.seconds_until(1) - 1)
+        return min(CALL_SHARE * self.budget, self.seconds_until(0.995))
 
     def phase(self, work: Callable[[Any], None], items: Sequence[Any], share: float, workers: int) -> None:
         """Does the items that can begin in time, and notes each failure."""

@@ -132,6 +132,8 @@ int main(void) {
         cmocka_unit_test_prestate(the_hosts_rounding_mode_changes_nothing, "reference"),
         cmocka_unit_test_prestate(threads_share_modules_and_executables, "cpu"),
         cmocka_unit_test_prestate(the_hosts_rounding_mode_changes_nothing, "cpu"),
+        cmocka_unit_test_prestate(threads_share_modules_and_executables, "cuda-sim"),
+        cmocka_unit_test_prestate(the_hosts_rounding_mode_changes_nothing, "cuda-sim:sm_80"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
