@@ -103,6 +103,16 @@ LANE_HELPER bool locate_global(Request *request) {
 // Each lane's own copy of the space is `stride` bytes after the last one's.
 LANE_HELPER bool locate_variable(Request *request, const char *space, const Layout *layout, char *data,
                                  int64_t stride) {
+    uint64_t first = (request->addresses[0] >> VARIABLE_SHIFT) - 1;
+    if (first < (uint64_t)layout->variables.count && !stride) {
+        Extent extent = layout->variables.items[first];
+        uint64_t origin = (first + 1) << VARIABLE_SHIFT;
+        if (all_inside(request, origin + (uint64_t)extent.begin, (uint64_t)(extent.end - extent.begin))) {
+            EACH_LANE (lane)
+                request->places[lane] = data + (request->addresses[lane] - origin);
+            return true;
+        }
+    }
     EACH_LANE_OF (lane, request->mask) {
         uint64_t address = request->addresses[lane], variable = (address >> VARIABLE_SHIFT) - 1;
         int64_t offset = (int64_t)(address & low_ones(VARIABLE_SHIFT));
@@ -163,6 +173,11 @@ LANE_HELPER int count_conflicts(const Request *request) {
     int shift = __builtin_ctzll((uint64_t)larger((int64_t)request->bytes, BANK_BYTES));
     int banks = BANKS * BANK_BYTES >> shift, conflicts = 0;
     for (int first = 0; first < LANES; first += banks) {
+        uint32_t used = 0;
+        for (int lane = first; lane < first + banks; lane++)
+            used |= 1U << (request->addresses[lane] >> shift & (uint64_t)(banks - 1));
+        if (used == low_ones(banks)) // Each lane has a bank to itself.
+            continue;
         uint32_t words[BANKS][LANES];
         uint8_t depths[BANKS] = {0};
         int passes = 1;

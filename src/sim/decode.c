@@ -346,6 +346,10 @@ static bool decode_atomic(Decoder *decoder, bool has_result) {
     TAKE_ONE_OF(decoder, "relaxed", "acquire", "release", "acq_rel");
     TAKE_ONE_OF(decoder, "cta", "gpu", "sys");
     take_part(decoder, "noftz");
+    const char *known = ".add.and.or.xor.min.max.inc.dec.exch.cas.", *type = strrchr(decoder->parts, '.');
+    if (!type || type == decoder->parts ||
+        !memmem(known, strlen(known), decoder->parts, (size_t)(type + 1 - decoder->parts)))
+        return false;
     // The manual has f32 additions in global memory flush subnormals.
     bool flushes = space != SPACE_SHARED && strcmp(decoder->parts, ".add.f32") == 0;
     const Operation *operation = take_operation(decoder, flushes ? "flushing_" : "");

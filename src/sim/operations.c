@@ -256,8 +256,8 @@ HELPER uint32_t dot_fields(uint32_t a, bool is_a_signed, uint32_t bits, uint32_t
     BIT_FIELDS(X, 32) BIT_FIELDS(X, 64) \
     TERNARY(X, prmt_b32, u32, u32, picked_byte(a, b, c) | picked_byte(a, b, c >> 4) << 8 | \
                                    picked_byte(a, b, c >> 8) << 16 | picked_byte(a, b, c >> 12) << 24) \
-    TERNARY(X, shf_l_wrap_b32, u32, u32, ((u64)b << 32 | a) << (c & 31) >> 32) \
-    TERNARY(X, shf_r_wrap_b32, u32, u32, ((u64)b << 32 | a) >> (c & 31)) \
+    TERNARY(X, shf_l_wrap_b32, u32, u32, b << (c & 31) | a >> 1 >> (~c & 31)) \
+    TERNARY(X, shf_r_wrap_b32, u32, u32, a >> (c & 31) | b << 1 << (~c & 31)) \
     UNARY(X, cvt_f64_f32, f64, f32, a) \
     UNARY(X, cvt_rn_f32_f64, f32, f64, a) \
     UNARY(X, cvt_rzi_s32_f32, s32, f32, a >= 0x1p31F ? INT32_MAX : a > -0x1p31F ? (s32)a : a == a ? INT32_MIN : 0) \
