@@ -167,3 +167,11 @@ def test_a_small_loop_stays_on_the_device(simulate):
         computations,
     )
     assert counts["kernels"] == 1 and counts["global_bytes_read"] < 1000
+
+
+def test_a_concatenate_reads_only_the_operand_that_it_needs(simulate):
+    lines = [f"x{at} = f32[400,64] parameter({at})" for at in range(12)]
+    joined = (
+        f"ROOT all = f32[400,768] concatenate({', '.join(f'x{at}' for at in range(12))}), dimensions={{1}}"
+    )
+    assert_lean(simulate("\n".join([*lines, joined])), 2 * 400 * 768 * 4)

@@ -5,6 +5,9 @@
 #include "codegen/arithmetic.h"
 #include "kernel/nest.h"
 
+// Branches share no values, so nesting them multiplies the code.
+enum { MOST_OPEN_BRANCHES = 2 };
+
 // Converts between any two types, as a convert node would.
 static Value convert_any(Emitter *emitter, Value value, ElementType type) {
     if (value.type == type)
@@ -70,17 +73,71 @@ static Reads reads_of(Evaluator *evaluator, const Node *node, const Point *point
     return node_reads(&evaluator->emitter->pool, node, point, (StartReader){read_start, evaluator});
 }
 
-static Value evaluate_movement(Evaluator *evaluator, Reads reads) {
+static Value all_hold(Emitter *emitter, const Read *read) {
+    Value holds = constant_bits(emitter, TYPE_PRED, 1, true);
+    FOR_EACH (condition, read->conditions) {
+        // Where a border falls between vectors, dividing shows that the lanes agree.
+        const Index *coarse =
+            index_divide(&emitter->pool, *condition, larger(split_by_lane(emitter, *condition).count, 1));
+        Value margin = emit_index(emitter, coarse->dependencies & VARIES_BY_LANE ? *condition : coarse);
+        Value own = emit_compare(emitter, DIRECTION_GE, margin, constant_bits(emitter, margin.type, 1, 0));
+        holds = condition == read->conditions.items ? own : emit_binary(emitter, OP_AND, holds, own);
+    }
+    return holds;
+}
+
+// What is evaluated inside the branch is not known outside it.
+static Value evaluate_if(Evaluator *evaluator, const Read *read, Value is_taken, Value otherwise) {
     Emitter *emitter = evaluator->emitter;
+    Evaluator outside = *evaluator;
+    PairMap memo = emitter->memo;
+    int floor = emitter->floor;
+    Branch branch = branch_open(emitter, emit_any_lane(emitter, is_taken).llvm, false);
+    emitter_forget(emitter);
+    evaluator->values = evaluator->starts = (PairMap){0};
+    evaluator->open_branches++;
+    Value value = emit_splat(emitter, evaluate(evaluator, read->node, read->point), otherwise.lanes);
+    if (is_taken.lanes > 1)
+        value = emit_select(emitter, is_taken, value, otherwise);
+    branch_close(emitter, &branch);
+    *evaluator = outside;
+    emitter->memo = memo;
+    emitter->floor = floor;
+    return (Value){.llvm = branch_join(emitter, &branch, value.llvm, otherwise.llvm),
+                   .type = value.type,
+                   .lanes = value.lanes,
+                   .depth = emitter_depth(emitter)};
+}
+
+// A GPU's loops are not cut at a concatenate's borders. Instead each thread evaluates only its own operand.
+static Value evaluate_by_branches(Evaluator *evaluator, const Point *point, Reads reads) {
+    Emitter *emitter = evaluator->emitter;
+    int depth = evaluator->floor, lanes = 1;
+    for (int at = 0; at < point->rank; at++) {
+        Value coordinate = emit_index(emitter, point->coordinates[at]);
+        depth = (int)larger(depth, coordinate.depth);
+        lanes = (int)larger(lanes, coordinate.lanes);
+    }
+    InnerLevels inner = leave_inner_levels(emitter, depth);
+    Value result = constant_bits(emitter, reads.items[0].node->shape.type, lanes, 0),
+          earlier = constant_bits(emitter, TYPE_PRED, 1, false);
+    FOR_EACH (read, reads) { // Each condition holds wherever the one before it does.
+        Value holds = all_hold(emitter, read);
+        result = evaluate_if(evaluator, read, emit_binary(emitter, OP_XOR, holds, earlier), result);
+        earlier = holds;
+    }
+    restore_inner_levels(emitter, inner);
+    return result;
+}
+
+static Value evaluate_movement(Evaluator *evaluator, const Node *node, const Point *point, Reads reads) {
+    Emitter *emitter = evaluator->emitter;
+    if (node->opcode == OP_CONCATENATE && reads.count > 1 && emitter->unit->target->multiprocessors &&
+        shape_elements(node->shape) > GPU_BLOCK_THREADS && evaluator->open_branches < MOST_OPEN_BRANCHES)
+        return evaluate_by_branches(evaluator, point, reads);
     Value result = evaluate(evaluator, reads.items[reads.count - 1].node, reads.items[reads.count - 1].point);
     for (int at = reads.count - 2; at >= 0; at--) {
-        Value holds = {0};
-        FOR_EACH (condition, reads.items[at].conditions) {
-            Value margin = emit_index(emitter, *condition);
-            Value own =
-                emit_compare(emitter, DIRECTION_GE, margin, constant_bits(emitter, margin.type, 1, 0));
-            holds = holds.llvm ? emit_binary(emitter, OP_AND, holds, own) : own;
-        }
+        Value holds = all_hold(emitter, &reads.items[at]);
         result = emit_select(emitter, holds, evaluate(evaluator, reads.items[at].node, reads.items[at].point),
                              result);
     }
@@ -161,7 +218,7 @@ Value evaluate_stage(Evaluator *evaluator, const Node *node, const Point *point)
     }
     Reads reads = reads_of(evaluator, node, point);
     if (node->opcode != OP_REDUCE)
-        return evaluate_movement(evaluator, reads);
+        return evaluate_movement(evaluator, node, point, reads);
     Value total = evaluate(evaluator, reads.items[0].node, reads.items[0].point);
     for (int at = 1; at < reads.count; at++)
         total = accumulate(evaluator, node, total, reads.items[at].point);
@@ -170,7 +227,8 @@ Value evaluate_stage(Evaluator *evaluator, const Node *node, const Point *point)
 
 static Value compute(Evaluator *evaluator, const Node *node, const Point *point) {
     if (node_is_immediate(node))
-        return constant_bits(evaluator->emitter, node->shape.type, 1, load_bits(node->shape.type, node->data, 0));
+        return constant_bits(evaluator->emitter, node->shape.type, 1,
+                             load_bits(node->shape.type, node->data, 0));
     const Member *sharer = nest_member(evaluator->nest, node);
     if (evaluator->kernel->stored[node->id] && !(sharer && sharer->stage->kind == STAGE_MAP))
         return evaluator->load(evaluator->state, node, point);

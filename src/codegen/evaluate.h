@@ -11,6 +11,8 @@ typedef struct {
     // The target's way to read a stored value. The point may lie outside it, and then any value will do.
     Value (*load)(void *state, const Node *value, const Point *point);
     void *state;
+    int floor; // Loads are not lifted above this level.
+    int open_branches;
     PairMap values, starts;
 } Evaluator;
 

@@ -109,7 +109,8 @@ Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int ope
     LLVMTypeRef word_type = memory_type(emitter->unit, TYPE_U32, words);
     LLVMValueRef raw = value.type == TYPE_PRED ? LLVMBuildZExt(builder, value.llvm, stored, "") : value.llvm,
                  moved = NULL;
-    raw = bits < 32 ? LLVMBuildZExt(builder, LLVMBuildBitCast(builder, raw, whole, ""), word_type, "") : LLVMBuildBitCast(builder, raw, word_type, "");
+    raw = bits < 32 ? LLVMBuildZExt(builder, LLVMBuildBitCast(builder, raw, whole, ""), word_type, "")
+                    : LLVMBuildBitCast(builder, raw, word_type, "");
     for (int word = 0; word < words; word++) {
         LLVMValueRef arguments[] = {constant_bits(emitter, TYPE_U32, 1, UINT32_MAX).llvm,
                                     lane_of(emitter, raw, words, word),

@@ -112,7 +112,7 @@ static void store_row(Product *product, const Index *row, Value total) {
     Emitter *emitter = product->emitter;
     const Side *columns = &product->columns;
     int each = columns->plan->each, last = 63 - __builtin_clzll(columns->plan->dimensions);
-    
+
     work->lanes = product->stage->domain.sizes[last] % each ? 1 : each;
     for (int lane = 0; lane < each; lane += work->lanes) {
         const Index *first = index_affine(
@@ -124,9 +124,10 @@ static void store_row(Product *product, const Index *row, Value total) {
         const Index *column =
             index_add(product->pool, first,
                       vector_positions(emitter, index_constant(product->pool, 0), work->lanes), 1);
-        work->position = point_offset(product->pool, product->stage->domain, point_at(product, row, column, NULL));
-store_total(work, product->stage, 0, work->lanes == each ? total : emit_lane(emitter, total, lane));
-emit_epilogue(work, product->stage);
+        work->position =
+            point_offset(product->pool, product->stage->domain, point_at(product, row, column, NULL));
+        store_total(work, product->stage, 0, work->lanes == each ? total : emit_lane(emitter, total, lane));
+        emit_epilogue(work, product->stage);
     }
 }
 

@@ -83,7 +83,7 @@ static void bring_in(Transposer *transposer) {
         Array source = tile_array(work->tile, staging->access->source, 0);
         const Index *offset = offset_in(transposer, staging->access);
         bool may_leave = staging->access->offset->low < 0 || staging->access->offset->high >= source.elements;
-        Value value = gpu_load(work->emitter, source, offset, work->lanes, may_leave, work->load_floor);
+        Value value = gpu_load(work->emitter, source, offset, work->lanes, may_leave, work->evaluator.floor);
         work_store(work, shared_place(transposer, staging), value);
     }
 }
@@ -123,7 +123,7 @@ void emit_transpose(Work *work) {
             Branch branch;
             if (is_inside.llvm)
                 branch = branch_open(emitter, is_inside.llvm, false);
-            work->load_floor = emitter_depth(emitter);
+            work->evaluator.floor = emitter_depth(emitter);
             (side ? bring_in : compute)(&transposer);
             if (is_inside.llvm)
                 branch_close(emitter, &branch);

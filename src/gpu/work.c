@@ -5,15 +5,17 @@
 
 static Value load_stored(void *state, const Node *value, const Point *point) {
     Work *work = state;
-const Value *result = pair_map_get(&work->results, value_maker(value), index_constant(&work->emitter->pool, value_number(value)));
-if (result)
-return *result;
+    const Value *result = pair_map_get(&work->results, value_maker(value),
+                                       index_constant(&work->emitter->pool, value_number(value)));
+    if (result)
+        return *result;
     Place place = tile_place_of_value(work->tile, value, point);
     if (!place.array.base.llvm) // Only a read whose conditions always fail was not planned for.
         return constant_bits(work->emitter, value->shape.type, 1, 0);
     const Place *staged = pair_map_get(&work->staged, value, place.offset);
     place = staged ? *staged : place;
-    return gpu_load(work->emitter, place.array, place.offset, work->lanes, place.may_leave, work->load_floor);
+    return gpu_load(work->emitter, place.array, place.offset, work->lanes, place.may_leave,
+                    work->evaluator.floor);
 }
 
 const Point *work_point(Work *work, const Stage *stage) {
@@ -125,19 +127,22 @@ static const Point *destination_of(Work *work, const Stage *reduction) {
 
 static void keep_result(Work *work, const Node *maker, int result, const Point *point, Value value) {
     Arena *arena = work->emitter->unit->arena;
-    pair_map_set(arena, &work->results, maker, index_constant(&work->emitter->pool, result), COPY_ARRAY(arena, Value, &value, 1));
+    pair_map_set(arena, &work->results, maker, index_constant(&work->emitter->pool, result),
+                 COPY_ARRAY(arena, Value, &value, 1));
     work_store(work, tile_place(work->tile, maker, result, point), value);
 }
 
 void store_total(Work *work, const Stage *stage, int result, Value total) {
     if (stage->is_monoid)
-        total = emit_combine(work->emitter, stage->node->graphs[0], evaluate_initial(&work->evaluator, stage->node, 0), total);
+        total = emit_combine(work->emitter, stage->node->graphs[0],
+                             evaluate_initial(&work->evaluator, stage->node, 0), total);
     keep_result(work, stage->node, result, destination_of(work, stage), total);
 }
 
 void emit_epilogue(Work *work, const Stage *reduction) {
     IndexPool *pool = &work->emitter->pool;
-    const Index *offset = point_offset(pool, node_result_shape(reduction->node, 0), destination_of(work, reduction));
+    const Index *offset =
+        point_offset(pool, node_result_shape(reduction->node, 0), destination_of(work, reduction));
     FOR_EACH (member, work->nest->epilogue) {
         const Node *node = (*member)->stage->node;
         const Point *point = point_at_offset(pool, node->shape, offset);

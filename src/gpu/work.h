@@ -17,8 +17,8 @@ typedef struct {
     const Index *position; // Of the present point, row-major in the nest's domain.
     Value is_active;       // If set, stores happen only where it holds.
     PairMap staged;        // Places in shared memory, by source and offset.
-    PairMap results; // For the epilogue: the values at the present result, by maker and number.
- int load_floor;
+    PairMap results;       // For the epilogue: the values at the present result, by maker and number.
+
 } Work;
 
 // Runs one block of the kernel. `arrays.local` is its shared memory.

@@ -49,11 +49,13 @@ static bool is_read_earlier(const Nest *nest, const Access *access) {
 
 static double global_bytes(const Kernel *kernel, const Nest *nest) {
     double bytes = 0;
-FOR_EACH (member, nest->epilogue) {
-    bytes += (*member)->is_output ? written_bytes((*member)->stage) : 0;
-    FOR_EACH (access, (*member)->stage->reads)
-        bytes += access->source && !kernel_member(kernel, access->source) ? touched_bytes(access, access->source->shape) : 0;
-}
+    FOR_EACH (member, nest->epilogue) {
+        bytes += (*member)->is_output ? written_bytes((*member)->stage) : 0;
+        FOR_EACH (access, (*member)->stage->reads)
+            bytes += access->source && !kernel_member(kernel, access->source)
+                         ? touched_bytes(access, access->source->shape)
+                         : 0;
+    }
     FOR_EACH (member, nest->members) {
         const Stage *stage = (*member)->stage;
         if ((*member)->is_output)

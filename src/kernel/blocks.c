@@ -39,7 +39,7 @@ static bool may_regroup(const Nest *nest) {
     return true;
 }
 
-// The axis along which most bytes are contiguous. A map follows what it writes.
+// The axis along which most bytes are contiguous for a whole warp. A map follows what it writes.
 static int contiguous_axis(const Nest *nest) {
     int best = nest->axes.count - 1;
     double most = 0;
@@ -50,7 +50,8 @@ static int contiguous_axis(const Nest *nest) {
             FOR_EACH (access, (*member)->stage->reads)
                 if ((*member)->stage->kind != STAGE_MAP && access->source &&
                     access_step(access, axis->stride, axis->extent) == 1)
-                    bytes += (double)shape_bytes(access->source->shape);
+                    bytes += (double)shape_bytes(access->source->shape) *
+                             (double)smaller(axis->extent, GPU_WARP_THREADS);
         if (bytes > 0 && bytes >= most && first_stage(nest)->kind != STAGE_UPDATE) {
             best = at;
             most = bytes;
@@ -138,7 +139,7 @@ static int choose_term_threads(const Nest *nest, const Axis *contiguous, int64_t
     }
     // Columns: neighbouring threads must still cover whole sectors.
     int64_t narrowest =
-        smaller(power_of_two_at_least(threads->items),
+        smaller(power_of_two_at_least(contiguous->block / contiguous->lanes),
                 larger(4 * SECTOR_BYTES / (contiguous->lanes * first_stage(nest)->lane_bytes), 1));
     return is_scan ? 1
                    : (int)smaller(smaller(power_of_two_at_most(threads->terms / 4), spare),
@@ -299,7 +300,8 @@ static bool schedule_shared_blocks(Scheduler *scheduler, Kernel *kernel) {
     int own_locals = kernel->locals.count;
     for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
         FOR_EACH (access, member->stage->reads)
-            if (access->source && access->is_identity && !member->is_epilogue && !kernel_member(kernel, access->source))
+            if (access->source && access->is_identity && !member->is_epilogue &&
+                !kernel_member(kernel, access->source))
                 keep_input(scheduler->arena, kernel, member, access);
     if (choose_tile_block(scheduler->target, kernel))
         return true;

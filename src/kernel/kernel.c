@@ -86,10 +86,11 @@ void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
             fprintf(stream, "%*s", indent, "");
             print_axis(axis, stream);
         }
-        for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
-if (member->nest == nest - kernel->nests.items) {
-            fprintf(stream, "%*s", indent, "");
-            print_member(kernel, member, stream);
-        }
+        for (const Member *member = kernel->members; member < kernel->members + kernel->member_count;
+             member++)
+            if (member->nest == nest - kernel->nests.items) {
+                fprintf(stream, "%*s", indent, "");
+                print_member(kernel, member, stream);
+            }
     }
 }

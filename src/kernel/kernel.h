@@ -16,8 +16,8 @@ typedef struct {
     bool is_output;      // Its value is wanted outside the kernel.
     int64_t tile_stride; // Of the tile axis, in its domain.
     int nest;
- bool is_epilogue;
- } Member;
+    bool is_epilogue;
+} Member;
 
 // The tile axis has `extent` positions, in runs along which every access is regular. A tile is `block`
 // positions of one run, or what is left of the run.
@@ -92,8 +92,8 @@ static inline int partial_totals(const Threads *threads) {
 
 typedef struct {
     LIST(const Member *) members;
-// On a GPU, maps over the results of its reductions, done by the thread that ends up with each total.
-LIST(const Member *) epilogue;
+    // On a GPU, maps over the results of its reductions, done by the thread that ends up with each total.
+    LIST(const Member *) epilogue;
     LIST(Axis) axes; // Outermost first. Ordered axes come last.
     int64_t tile_stride;
     // If not 0, the first ordered axis goes in strips of this length. The loop over strips is outermost,

@@ -93,7 +93,8 @@ static int earliest_nest(const Kernel *kernel, const Member *member) {
         const Member *maker = access->source ? kernel_member(kernel, access->source) : NULL;
         if (maker)
             earliest = (int)larger(earliest,
-                                   maker->nest + !(access->is_identity && maker->stage->kind == STAGE_MAP && !maker->is_epilogue));
+                                   maker->nest + !(access->is_identity && maker->stage->kind == STAGE_MAP &&
+                                                   !maker->is_epilogue));
     }
     return earliest;
 }
@@ -117,22 +118,24 @@ static bool is_epilogue_of(const Kernel *kernel, const Member *member, int nest)
         return false;
     FOR_EACH (access, member->stage->reads) {
         const Member *maker = access->source ? kernel_member(kernel, access->source) : NULL;
-        if (maker && maker->nest >= nest && !(access->is_identity && (maker->is_epilogue || maker->stage->kind == STAGE_REDUCE)))
+        if (maker && maker->nest >= nest &&
+            !(access->is_identity && (maker->is_epilogue || maker->stage->kind == STAGE_REDUCE)))
             return false;
     }
     return nest >= 0;
 }
 
 static bool form_nests(const Scheduler *scheduler, Kernel *kernel) {
-Arena *arena = scheduler->arena;
+    Arena *arena = scheduler->arena;
     for (Member *member = kernel->members; member < kernel->members + kernel->member_count; member++) {
         member->nest = earliest_nest(kernel, member);
-member->is_epilogue = scheduler->target->multiprocessors && is_epilogue_of(kernel, member, member->nest - 1);
-if (member->is_epilogue) {
-member->nest--;
-PUSH(arena, &kernel->nests.items[member->nest].epilogue, member);
-continue;
-}
+        member->is_epilogue =
+            scheduler->target->multiprocessors && is_epilogue_of(kernel, member, member->nest - 1);
+        if (member->is_epilogue) {
+            member->nest--;
+            PUSH(arena, &kernel->nests.items[member->nest].epilogue, member);
+            continue;
+        }
         while (member->nest < kernel->nests.count &&
                !join_nest(arena, &kernel->nests.items[member->nest], member, kernel->tiling.extent))
             member->nest++;
@@ -351,8 +354,8 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
         if (!is_gpu)
             arrange_loops(scheduler, nest, kernel);
         kernel->size += nest->size + 10;
- FOR_EACH (member, nest->epilogue)
- kernel->size += 4 * (*member)->stage->effort.size;
+        FOR_EACH (member, nest->epilogue)
+            kernel->size += 4 * (*member)->stage->effort.size;
     }
     if (!is_gpu)
         plan_prefetches(scheduler->arena, scheduler->target, kernel);

@@ -113,9 +113,9 @@ static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *
         }
         append(&outer, at);
         if (size > 2 * parts) {
-int64_t count = nearby_divisor(size, parts);
-if (size % count && extents.is_product && extents.rows > 1) // Padding would hide the product.
-return build_reduce(builder, monoid, operand, initial, reduced);
+            int64_t count = nearby_divisor(size, parts);
+            if (size % count && extents.is_product && extents.rows > 1) // Padding would hide the product.
+                return build_reduce(builder, monoid, operand, initial, reduced);
             terms = split_padded(builder, operand, identity, at, count);
             shift = 1;
             append(&inner, at + shift);
