@@ -107,7 +107,7 @@ def test_transposes_of_every_width(simulate, type, size, rows, columns):
     assert_lean(counts, 2 * rows * columns * size)
 
 
-@pytest.mark.parametrize("rows, length", [(1000, 1000), (9001, 64), (300, 4096)])
+@pytest.mark.parametrize("rows, length", [(1000, 1000), (9001, 64), (300, 4096), (140, 32000)])
 def test_a_norm_reads_its_input_once(simulate, rows, length):
     whole = f"f32[{rows},{length}]"
     counts = simulate(f"""x = {whole} parameter(0)
@@ -175,3 +175,37 @@ def test_a_concatenate_reads_only_the_operand_that_it_needs(simulate):
         f"ROOT all = f32[400,768] concatenate({', '.join(f'x{at}' for at in range(12))}), dimensions={{1}}"
     )
     assert_lean(simulate("\n".join([*lines, joined])), 2 * 400 * 768 * 4)
+
+
+def test_every_conversion_at_the_widest_lanes(tmp_path):
+    types, paths = "pred s8 u8 s16 u16 s32 s64 u64 f16 bf16 f32 f64".split(), []
+    for narrow in ("s8", "u16", "bf16"):
+        lines = [f"x = {narrow}[280000] parameter(0)", f"s0 = {narrow}[280000] parameter(1)"]
+        for at, wide in enumerate(types):
+            lines += [
+                f"a{at} = {wide}[280000] convert(x)  b{at} = {wide}[280000] maximum(a{at}, a{at})",
+                f"c{at} = {wide}[280000] multiply(a{at}, b{at})  d{at} = {narrow}[280000] convert(c{at})",
+                f"s{at + 1} = {narrow}[280000] maximum(s{at}, d{at})",
+            ]
+        paths.append(tmp_path / f"{narrow}.hlo")
+        paths[-1].write_text("ENTRY main {\n" + "\n".join(lines) + "\n}")
+    check(paths, "--target", "cuda-sim")
+
+
+def test_a_norms_gradient_reads_its_inputs_once(simulate):
+    whole, size = "f32[2048,768]", 2048 * 768 * 4
+    counts = simulate(f"""x = {whole} parameter(0)
+        upstream = {whole} parameter(1)
+        squares = {whole} multiply(x, x)
+        spread = f32[2048] reduce(squares, zero), dimensions={{1}}, to_apply=add
+        scale = f32[2048] rsqrt(spread)
+        scales = {whole} broadcast(scale), dimensions={{0}}
+        normal = {whole} multiply(x, scales)
+        products = {whole} multiply(normal, upstream)
+        by_gain = f32[768] reduce(products, zero), dimensions={{0}}, to_apply=add
+        pull = f32[2048] reduce(products, zero), dimensions={{1}}, to_apply=add
+        pulls = {whole} broadcast(pull), dimensions={{0}}
+        along = {whole} multiply(normal, pulls)
+        by_x = {whole} subtract(upstream, along)
+        ROOT both = ({whole}, f32[768]) tuple(by_x, by_gain)""")
+    assert counts["global_bytes_read"] <= 1.1 * 2 * size

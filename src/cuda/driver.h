@@ -27,6 +27,7 @@ enum {
     CUDA_STREAM_CAPTURE_UNSUPPORTED = 900,
 };
 enum { CUDA_ATTRIBUTE_MULTIPROCESSORS = 16, CUDA_ATTRIBUTE_MAJOR = 75, CUDA_ATTRIBUTE_MINOR = 76 };
+enum { CUDA_FUNCTION_MOST_DYNAMIC_SHARED_BYTES = 8 };
 enum { CUDA_JIT_ERROR_LOG = 5, CUDA_JIT_ERROR_LOG_BYTES = 6 };
 enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_CAPTURE_THREAD_LOCAL = 1 };
 
@@ -42,6 +43,7 @@ enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_CAPTURE_THREAD_LOCAL = 1 };
     X(module_load,         cuModuleLoadDataEx,           (CudaModule **module, const void *ptx, unsigned option_count, int *options, void **values)) \
     X(module_unload,       cuModuleUnload,               (CudaModule *module)) \
     X(module_function,     cuModuleGetFunction,          (CudaFunction **function, CudaModule *module, const char *name)) \
+    X(function_attribute,  cuFuncSetAttribute,           (CudaFunction *function, int attribute, int value)) \
     X(allocate,            cuMemAlloc_v2,                (DeviceAddress *address, size_t bytes)) \
     X(release,             cuMemFree_v2,                 (DeviceAddress address)) \
     X(copy_to_device,      cuMemcpyHtoDAsync_v2,         (DeviceAddress to, const void *from, size_t bytes, CudaStream *stream)) \

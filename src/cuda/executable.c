@@ -44,6 +44,11 @@ static GpuSteps copy_steps(CudaExecutable *executable, Copies *copies, GpuSteps 
 static size_t copy_program(CudaExecutable *executable, const GpuProgram *program) {
     Copies copies = {executable->copies, 0};
     executable->slots = copy_array(&copies, program->slots, program->slot_count, sizeof(Slot));
+    GpuFunction *descriptions =
+        copy_array(&copies, program->functions, program->function_count, sizeof(GpuFunction));
+    for (int at = 0; descriptions && at < program->function_count; at++)
+        descriptions[at].name = NULL;
+    executable->descriptions = descriptions;
     executable->steps = copy_steps(executable, &copies, program->steps);
     return copies.used;
 }
@@ -103,6 +108,12 @@ static bool load_functions(CudaExecutable *executable, const GpuProgram *program
         int result = driver->module_function(&executable->functions[at], executable->modules[function.module],
                                              function.name);
         loaded = cuda_check(driver, result, "find a kernel in the generated code", error);
+        if (loaded && function.dynamic_shared_bytes) {
+            result =
+                driver->function_attribute(executable->functions[at], CUDA_FUNCTION_MOST_DYNAMIC_SHARED_BYTES,
+                                           function.dynamic_shared_bytes);
+            loaded = cuda_check(driver, result, "give a kernel the shared memory of its architecture", error);
+        }
     }
     return loaded;
 }

@@ -18,9 +18,10 @@ typedef struct {
     int widest_step; // The most slots and numbers that one step has.
     CudaModule **modules;
     CudaFunction **functions;
+    const GpuFunction *descriptions; // Without their names.
     const Slot *slots;
     GpuSteps steps;
-    void *copies; // Holds the slots and the steps.
+    void *copies; // Holds the descriptions, the slots and the steps.
     CudaBlock constants;
     int64_t temporary_bytes;
     CudaLauncher *idle_launchers; // Under the device's lock.

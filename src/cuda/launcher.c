@@ -104,9 +104,10 @@ static bool launch(CudaLauncher *launcher, const GpuStep *step, Word *addresses,
         launcher->parameters[at] = &addresses[at].address;
     for (int at = 0; at < step->number_count; at++)
         launcher->parameters[step->slot_count + at] = (void *)&step->numbers[at];
-    int result =
-        driver->launch(launcher->executable->functions[step->function], (unsigned)step->blocks, 1, 1,
-                       GPU_BLOCK_THREADS, 1, 1, 0, launcher->queue->stream, launcher->parameters, NULL);
+    int result = driver->launch(
+        launcher->executable->functions[step->function], (unsigned)step->blocks, 1, 1, GPU_BLOCK_THREADS, 1,
+        1, (unsigned)launcher->executable->descriptions[step->function].dynamic_shared_bytes,
+        launcher->queue->stream, launcher->parameters, NULL);
     return cuda_check(driver, result, "run a kernel", error);
 }
 

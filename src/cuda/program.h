@@ -7,6 +7,7 @@
 typedef struct {
     int module;
     const char *name;
+    int dynamic_shared_bytes; // What each launch of it asks for.
 } GpuFunction;
 
 typedef enum {
@@ -30,6 +31,7 @@ struct GpuStep {
     GpuStepKind kind;
     int function;
     int64_t blocks;
+
     int slot_count, number_count, list_count;
     const int32_t *slots;
     const int64_t *numbers;

@@ -29,6 +29,12 @@ typedef struct {
 
 typedef LIST(GpuStep) StepList;
 
+// Beyond what any block may have, shared memory is asked for at the launch.
+static int dynamic_shared_bytes(const Plan *plan, const Step *step) {
+    int64_t bytes = step->kind == STEP_KERNEL ? step_kernel(plan, step)->shared_bytes : 0;
+    return bytes > GPU_SHARED_BYTES ? (int)bytes : 0;
+}
+
 // Returns the number of the first of `count` variants.
 static int function_for(Build *build, const void *key, const Step *step, int count, int size) {
     static const char *const kinds[] = {[STEP_KERNEL] = "kernel",
@@ -174,7 +180,9 @@ static bool fill_program(Build *build, GpuProgram *program, Error *error) {
         if (!text)
             return false;
         FOR_EACH (number, batch->functions)
-            functions[*number] = (GpuFunction){program->module_count, build->functions.items[*number].name};
+            functions[*number] =
+                (GpuFunction){program->module_count, build->functions.items[*number].name,
+                              dynamic_shared_bytes(plan, build->functions.items[*number].step)};
         modules[program->module_count++] = memcpy(text, LLVMGetBufferStart(batch->output), length);
     }
     Slot *slots = NEW_ARRAY(build->arena, Slot, plan->buffers.count + 1);

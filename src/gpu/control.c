@@ -25,7 +25,8 @@ typedef struct {
 static bool may_inline(const Plan *plan, const Step *step) {
     const Kernel *kernel = step->kind == STEP_KERNEL ? step_kernel(plan, step) : NULL;
     if (kernel)
-        return kernel->blocks <= MOST_INLINE_BLOCKS && kernel->cycles <= MOST_INLINE_CYCLES;
+        return kernel->blocks <= MOST_INLINE_BLOCKS && kernel->shared_bytes <= GPU_SHARED_BYTES &&
+               kernel->cycles <= MOST_INLINE_CYCLES;
     return step->blocks.count || step->buffers.items[0]->bytes <= LARGEST_INLINE_COPY;
 }
 

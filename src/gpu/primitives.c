@@ -47,14 +47,17 @@ Value kernel_parameter(const Emitter *emitter, int number) {
 }
 
 Value shared_memory(Emitter *emitter, int64_t bytes) {
-    LLVMTypeRef type =
-        LLVMArrayType2(memory_type(emitter->unit, TYPE_U8, 1), (uint64_t)round_up(bytes, WIDEST_ACCESS));
+    bool is_static = bytes <= GPU_SHARED_BYTES;
+    LLVMTypeRef type = LLVMArrayType2(memory_type(emitter->unit, TYPE_U8, 1),
+                                      is_static ? (uint64_t)round_up(bytes, WIDEST_ACCESS) : 0);
     // PTX takes no dot in a name, so LLVM must not have to tell two of them apart.
     char name[32];
     snprintf(name, sizeof name, "shared_%d", emitter->unit->shared_count++);
     LLVMValueRef memory = LLVMAddGlobalInAddressSpace(emitter->unit->module, type, name, SHARED_SPACE);
-    LLVMSetLinkage(memory, LLVMInternalLinkage);
-    LLVMSetInitializer(memory, LLVMGetUndef(type));
+    if (is_static) {
+        LLVMSetLinkage(memory, LLVMInternalLinkage);
+        LLVMSetInitializer(memory, LLVMGetUndef(type));
+    }
     LLVMSetAlignment(memory, WIDEST_ACCESS);
     return (Value){.llvm = memory, .lanes = 1};
 }

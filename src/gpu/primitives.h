@@ -8,7 +8,8 @@
 // `read_only` arrays while it runs.
 Emitter kernel_open(Unit *unit, const char *name, int pointers, int numbers, int read_only);
 Value kernel_parameter(const Emitter *emitter, int number);
-// The function's shared memory, of at most GPU_SHARED_BYTES, aligned to 16. Each call gives more of it.
+// The function's shared memory, aligned to 16. Each call gives more of it, up to GPU_SHARED_BYTES in all. One
+// call may instead ask for more than that, and then the launch must provide it.
 Value shared_memory(Emitter *emitter, int64_t bytes);
 
 // Both are s32, and lifted as far as they can be.

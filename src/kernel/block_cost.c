@@ -16,7 +16,7 @@ enum {
     TURN_CYCLES = 120, // Loads are in flight a few at a time.
     NEST_CYCLES = 200,
     RESIDENT_BLOCKS = 6,
-    RESIDENT_SHARED_BYTES = 160 << 10,
+
 };
 
 static bool is_kept_input(const Kernel *kernel, const Member *member, const Access *access) {
@@ -84,7 +84,7 @@ double block_cycles(const Target *target, const Kernel *kernel) {
         chain = kernel->has_own_blocks ? fmax(chain, own) : chain + own;
     }
     double resident =
-        fmin(RESIDENT_BLOCKS, floor(RESIDENT_SHARED_BYTES / ((double)kernel->shared_bytes + 1)));
+        fmin(RESIDENT_BLOCKS, floor((double)target->level1_bytes / ((double)kernel->shared_bytes + 1)));
     double memory =
         bytes / fmin(BYTES_PER_MULTIPROCESSOR * (double)target->multiprocessors, BYTES_PER_BLOCK * blocks);
     double arithmetic = operations / (OPERATIONS_PER_MULTIPROCESSOR * fmin(blocks, target->multiprocessors));

@@ -269,8 +269,9 @@ static double try_block(const Target *target, Kernel *kernel, int64_t block) {
             kept_before += !axis->is_ordered;
         is_sound &= !kept_before;
     }
-    return kernel->cycles =
-               is_sound && kernel->shared_bytes <= GPU_SHARED_BYTES ? block_cycles(target, kernel) : INFINITY;
+    return kernel->cycles = is_sound && kernel->shared_bytes <= target->level1_bytes
+                                ? block_cycles(target, kernel)
+                                : INFINITY;
 }
 
 static bool choose_tile_block(const Target *target, Kernel *kernel) {

@@ -20,6 +20,9 @@ enum {
     TERMS_IN_BLOCK = 4096,
     TALLEST_COLUMN = 128,
     LONGEST_WARP_SCAN = 1024,
+    ROWS_IN_TILE = 16,
+    TILE_ARRAYS = 3, // That such a tile keeps in shared memory.
+    SEARCH_BUDGET = 32,
 };
 
 // Splits a dimension into `outer` parts of equal length, padding the end with `filler`.
@@ -94,10 +97,38 @@ static int64_t gpu_parts(const Target *target, Extents extents) {
     return smaller(extents.terms / shortest, 8 * (int64_t)target->multiprocessors / blocks);
 }
 
+// Whether the terms use a computed value that varies only along the reduced dimensions, as the gradient of a
+// norm's gain uses each row's statistics.
+static bool uses_row_values(const Node *node, Integers reduced, int *budget) {
+    if (node->opcode == OP_BROADCAST) {
+        Integers own = node->attributes[DIMENSIONS];
+        for (int at = 0; at < own.count; at++)
+            if (integers_find(reduced, own.values[at]) < 0)
+                return false;
+        return own.count && node->operands[0]->operand_count;
+    }
+    for (int at = 0; node_is_elementwise(node) && at < node->operand_count && --*budget > 0; at++)
+        if (uses_row_values(node->operands[at], reduced, budget))
+            return true;
+    return false;
+}
+
+// Parts of a few rows each can join the kernel that works on those rows, which saves reading them again.
+static int64_t row_tile_parts(const Target *target, const Node *operand, Integers reduced, Extents extents) {
+    int64_t parts = extents.terms / ROWS_IN_TILE,
+            bytes = ROWS_IN_TILE * extents.results * type_bytes(operand->shape.type);
+    bool pays = extents.rows == 1 && TILE_ARRAYS * bytes <= target->level1_bytes &&
+                4 * parts >= 3 * (int64_t)target->multiprocessors;
+    return pays && uses_row_values(operand, reduced, &(int){SEARCH_BUDGET}) ? parts : 0;
+}
+
 static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *initial, Integers reduced) {
     const Target *target = builder->state;
     Extents extents = extents_of(operand, reduced);
-    int64_t parts = target->multiprocessors ? gpu_parts(target, extents) : cpu_parts(extents);
+    int64_t parts =
+        target->multiprocessors ? row_tile_parts(target, operand, reduced, extents) : cpu_parts(extents);
+    if (target->multiprocessors && !parts)
+        parts = gpu_parts(target, extents);
     if (parts < 2)
         return build_reduce(builder, monoid, operand, initial, reduced);
     // The outer reduced dimensions become the parts: short ones whole, and then a share of the next.
@@ -123,7 +154,9 @@ static Node *split_reduce(Builder *builder, Opcode monoid, Node *operand, Node *
         parts /= size;
     }
     Node *partial = build_reduce(builder, monoid, terms, identity, integers_of(&inner));
-    return build_reduce(builder, monoid, partial, initial, integers_of(&outer));
+    // So many parts are a tall column in their turn.
+    return (target->multiprocessors ? split_reduce : build_reduce)(builder, monoid, partial, initial,
+                                                                   integers_of(&outer));
 }
 
 static Node *build_scan(Builder *builder, Opcode monoid, Node *operand, int dimension);

@@ -27,8 +27,10 @@ typedef struct {
     const PtxKernel *kernel;
     unsigned grid[3], block[3];
     const char *parameters;
+    unsigned dynamic_shared_bytes;
 } Launch;
 
 // Both return a CUresult, and on failure describe it in `error`.
-int launch_check(const Launch *launch, unsigned dynamic_shared_bytes, Error *error);
+// `granted` is the dynamic shared memory that the function has been allowed, or 0.
+int launch_check(const Launch *launch, int granted, Error *error);
 int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts *counts, Error *error);

@@ -27,6 +27,7 @@ enum {
 struct CudaFunction {
     CudaModule *module;
     const PtxKernel *kernel;
+    int most_dynamic_shared_bytes;
 };
 
 struct CudaModule {
@@ -346,7 +347,7 @@ static int module_load(CudaModule **loaded, const void *ptx, unsigned option_cou
     }
     module->functions = NEW_ARRAY(&module->arena, CudaFunction, kernels.count);
     FOR_EACH (kernel, kernels)
-        module->functions[module->count++] = (CudaFunction){module, *kernel};
+        module->functions[module->count++] = (CudaFunction){module, *kernel, 0};
     qsort(module->functions, (size_t)module->count, sizeof(CudaFunction), compare_functions);
     *loaded = module;
     return 0;
@@ -363,6 +364,17 @@ static int module_function(CudaFunction **function, CudaModule *module, const ch
     CudaFunction key = {.kernel = &(PtxKernel){.name = name}};
     *function = bsearch(&key, module->functions, (size_t)module->count, sizeof key, compare_functions);
     return *function ? 0 : refuse(CUDA_NOT_FOUND, "the module has no kernel of that name");
+}
+
+static int function_attribute(CudaFunction *function, int attribute, int value) {
+    enum { MOST_SHARED_BYTES = 227 << 10 };
+    ENTER();
+    if (attribute != CUDA_FUNCTION_MOST_DYNAMIC_SHARED_BYTES)
+        return refuse(CUDA_INVALID_VALUE, "the simulator does not know that attribute");
+    if (value < 0 || function->kernel->shared.bytes + value > MOST_SHARED_BYTES)
+        return refuse(CUDA_INVALID_VALUE, "a block can have at most 227 KB of shared memory");
+    function->most_dynamic_shared_bytes = value;
+    return 0;
 }
 
 static int allocate(DeviceAddress *address, size_t bytes) {
@@ -473,9 +485,10 @@ static int launch(CudaFunction *function, unsigned grid_x, unsigned grid_y, unsi
     Command command = {
         .kind = COMMAND_LAUNCH,
         .module = function->module,
-        .launch = {function->kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, NULL}};
+        .launch = {
+            function->kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, NULL, shared_bytes}};
     Error error = {0};
-    int result = launch_check(&command.launch, shared_bytes, &error);
+    int result = launch_check(&command.launch, function->most_dynamic_shared_bytes, &error);
     if (result)
         return refuse(result, error.message);
     Command *queued = enqueue(stream, command, (size_t)layout->bytes);

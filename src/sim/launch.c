@@ -22,7 +22,7 @@ typedef struct {
     Watch *watch;
 } Grid;
 
-int launch_check(const Launch *launch, unsigned dynamic_shared_bytes, Error *error) {
+int launch_check(const Launch *launch, int granted, Error *error) {
     const PtxKernel *kernel = launch->kernel;
     const unsigned *block = launch->block, *grid = launch->grid;
     const struct {
@@ -37,7 +37,8 @@ int launch_check(const Launch *launch, unsigned dynamic_shared_bytes, Error *err
         {"threads along z", block[2], 1, MOST_BLOCK_DEPTH},
         {"threads in a block", block[0] * block[1] * block[2], 1,
          kernel->most_threads ? smaller(kernel->most_threads, MOST_BLOCK_THREADS) : MOST_BLOCK_THREADS},
-        {"bytes of shared memory", kernel->shared.bytes + dynamic_shared_bytes, 0, MOST_SHARED_BYTES},
+        {"bytes of shared memory", kernel->shared.bytes + launch->dynamic_shared_bytes, 0,
+         granted ? kernel->shared.bytes + granted : MOST_SHARED_BYTES},
         {"bytes of local memory", kernel->local.bytes, 0, MOST_LOCAL_BYTES},
         {"bytes of parameters", kernel->parameters.bytes, 0, kernel->parameter_limit},
     };
@@ -208,7 +209,7 @@ static int check_noncoherent_loads(const Grid *grid, Error *error) {
     return 0;
 }
 
-int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts *counts, Error *error) {
+static int run_grid(const Launch *launch, const DeviceMemory *memory, SimulatorCounts *counts, Error *error) {
     int64_t count = (int64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     int threads = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
     int workers = launch->kernel->has_global_atomic ? 1 : (int)smaller(threads_available(), count);
@@ -251,4 +252,15 @@ int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts
         return result;
     fail(error, "the host has no memory to run kernel %s", launch->kernel->name);
     return CUDA_OUT_OF_MEMORY;
+}
+
+int launch_run(const Launch *launch, const DeviceMemory *memory, SimulatorCounts *counts, Error *error) {
+    PtxKernel kernel = *launch->kernel;
+    Launch sized = *launch;
+    Extent dynamic = {0, launch->dynamic_shared_bytes};
+    if (kernel.has_dynamic_shared) {
+        kernel.shared = (Layout){.variables = {&dynamic, 1, 1}, .bytes = dynamic.end};
+        sized.kernel = &kernel;
+    }
+    return run_grid(&sized, memory, counts, error);
 }

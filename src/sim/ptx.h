@@ -112,7 +112,8 @@ typedef struct {
     Layout parameters, shared, local;
     int64_t most_threads; // 0 if the kernel states none.
     int parameter_limit;
-    int shared_grain; // The narrowest access that may reach shared memory, in bytes.
+    bool has_dynamic_shared; // Then it has no other.
+    int shared_grain;        // The narrowest access that may reach shared memory, in bytes.
     bool has_barrier, has_global_atomic, has_noncoherent_load;
 } PtxKernel;
 

@@ -147,6 +147,7 @@ uint64_t ptx_address(PtxReader *reader, Symbol *variable) {
     int64_t begin = round_up(layout->bytes, variable->alignment);
     layout->bytes = begin + variable->bytes;
     PUSH(reader->arena, &layout->variables, (Extent){begin, layout->bytes});
+    kernel->has_dynamic_shared |= variable->space == SPACE_SHARED && !variable->bytes;
     variable->owner = kernel;
     variable->address = ((uint64_t)layout->variables.count << VARIABLE_SHIFT) + (uint64_t)begin;
     return variable->address;
@@ -159,9 +160,12 @@ static Symbol *read_variable(PtxReader *reader, Space space) {
         return NULL;
     meaning.alignment = larger(meaning.alignment, meaning.bytes);
     Symbol *symbol = declare(reader, meaning);
-    for (int64_t count; ptx_accept(reader, "["); symbol->bytes *= count)
-        if (!read_size(reader, LARGEST_DECLARATION / symbol->bytes, &count) || !ptx_expect(reader, "]"))
+    for (int64_t count = 0; symbol->bytes && ptx_accept(reader, "["); symbol->bytes *= count) {
+        if (space == SPACE_SHARED && ptx_accept(reader, "]")) // The launch gives its size.
+            count = 0;
+        else if (!read_size(reader, LARGEST_DECLARATION / symbol->bytes, &count) || !ptx_expect(reader, "]"))
             return NULL;
+    }
     return symbol;
 }
 
@@ -228,6 +232,8 @@ static bool read_body(PtxReader *reader) {
     }
     if (larger(kernel->shared.variables.count, kernel->local.variables.count) > MOST_VARIABLES)
         return READ_FAIL(reader, "%s has over %d variables", kernel->name, MOST_VARIABLES);
+    if (kernel->has_dynamic_shared && kernel->shared.variables.count > 1)
+        return READ_FAIL(reader, "%s has other shared variables beside a dynamic one", kernel->name);
     ptx_find_joins(reader->arena, kernel);
     return true;
 }
@@ -292,7 +298,8 @@ bool ptx_read(Arena *arena, const char *text, PtxKernels *kernels, Error *error)
     if (!read_header(&reader))
         return false;
     while (reader.word.length && arena_has_room(arena, error)) {
-        ptx_accept(&reader, ".visible");
+        if (!ptx_accept(&reader, ".visible"))
+            ptx_accept(&reader, ".extern");
         if (ptx_accept(&reader, ".shared")) {
             if (!read_variable(&reader, SPACE_SHARED) || !ptx_expect(&reader, ";"))
                 return false;

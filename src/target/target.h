@@ -6,7 +6,8 @@
 #include <stdint.h>
 
 enum { MOST_LANES = 64 }; // Of any vector, on any target.
-// Every launch has blocks of this size in a grid of one dimension, and shared memory that needs no asking.
+// Every launch has blocks of this size in a grid of one dimension, and this much shared memory needs no
+// asking.
 enum { GPU_WARP_THREADS = 32, GPU_BLOCK_THREADS = 256, GPU_SHARED_BYTES = 48 << 10 };
 
 typedef struct {

@@ -124,7 +124,7 @@ static CudaExecutable *try_load(const char *ptx, GpuSteps steps, bool guarded, E
     GpuProgram program = {.module_count = 3,
                           .modules = (const char *[]){PTX, PTX, ptx},
                           .function_count = 2,
-                          .functions = ARRAY(GpuFunction, {0, "add"}, {2, "less"}),
+                          .functions = ARRAY(GpuFunction, {0, "add", 0}, {2, "less", 0}),
                           .slot_count = SLOTS,
                           .slots = slots,
                           .constants = (const char *)constants,
