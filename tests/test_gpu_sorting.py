@@ -74,7 +74,8 @@ def test_keys_are_sorted_stably(random, dtype, rows, length, keep):
     np.testing.assert_array_equal(argsort(keep, keys), np.argsort(keys, kind="stable")[:, :keep])
 
 
-BY_SUM = """less { a = s32[] parameter(0)  b = s32[] parameter(1)  c = s8[] parameter(2)  d = s8[] parameter(3)
+BY_SUM = """less { a = s32[] parameter(0)  b = s32[] parameter(1)
+    c = s8[] parameter(2)  d = s8[] parameter(3)
     wide_c = s32[] convert(c)  wide_d = s32[] convert(d)
     left = s32[] subtract(a, b)  right = s32[] subtract(wide_d, wide_c)
     ROOT less = pred[] compare(left, right), direction=LT }"""

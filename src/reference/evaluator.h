@@ -95,4 +95,6 @@ void evaluate_dot(const Step *step);
 void evaluate_convolution(const Step *step);
 void evaluate_sort(const Step *step); // And topk and argsort.
 
+// Whether this result of a reducer is one commutative op on its own pair of parameters.
+bool is_monoid_result(const Graph *reducer, int result);
 void leave_undetermined(const Node *node, const Array *results);

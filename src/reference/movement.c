@@ -199,28 +199,33 @@ typedef struct {
     int64_t latest;
 } History;
 
-// Whether a target may give other floats than the updates in order do, by treating them as a reduction.
-static bool may_regroup(const Step *step, Opcode *monoid) {
-    return step->evaluator->is_bounding && type_is_float(step->results->type) &&
-           graph_monoid(step->node->graphs[0], monoid) && *monoid != OP_MULTIPLY;
+// Room for histories if a target may treat this result's updates as a reduction, and so give other floats.
+static History *open_histories(const Step *step, int result) {
+    const Node *root = step->node->graphs[0]->results[result];
+    bool may_regroup = step->evaluator->is_bounding && type_is_float(type_real_part(root->shape.type)) &&
+                       is_monoid_result(step->node->graphs[0], result) && root->opcode != OP_MULTIPLY;
+    return may_regroup ? SCRATCH(step->evaluator, History, shape_elements(step->node->operands[0]->shape))
+                       : NULL;
 }
 
-static void allow_regrouping(const Step *step, Opcode monoid, const History *histories,
-                             const int64_t *earlier) {
-    ElementType type = step->results->type;
-    Accumulator accumulator = {.opcode = monoid,
-                               .type = type,
+static void allow_regrouping(const Step *step, int result, const History *histories, const int64_t *earlier) {
+    const Array *array = &step->results[result],
+                *updates = &step->operands[node_result_count(step->node) + 1 + result];
+    Accumulator accumulator = {.opcode = step->node->graphs[0]->results[result]->opcode,
+                               .type = array->type,
                                .rounding = ROUNDING_REORDERED,
                                .narrow_roundings = SCATTER_NARROW_ROUNDINGS};
-    for (int64_t at = 0, count = shape_elements(step->node->shape); at < count; at++) {
+    for (int64_t at = 0, count = shape_elements(step->node->operands[0]->shape); at < count; at++) {
         if (!histories[at].latest || !earlier[histories[at].latest - 1])
             continue;
         accumulator_clear(&accumulator);
-        accumulator_add(&accumulator, type, histories[at].initial);
+        accumulator_add(&accumulator, array->type, histories[at].initial);
         for (int64_t link = histories[at].latest; link; link = earlier[link - 1])
-            accumulator_add(&accumulator, type, array_load(&step->operands[2], link - 1));
-        Range regrouped = range_with_both_zeros(type, accumulator_value(&accumulator));
-        array_store(step->results, at, range_union(type, array_load(step->results, at), regrouped));
+            accumulator_add(&accumulator, array->type, array_load(updates, link - 1));
+        Range regrouped = accumulator_value(&accumulator);
+        if (type_is_float(array->type))
+            regrouped = range_with_both_zeros(array->type, regrouped);
+        array_store(array, at, range_union(array->type, array_load(array, at), regrouped));
     }
 }
 
@@ -232,15 +237,15 @@ void evaluate_scatter(const Step *step) {
     slices_open(&slices, step, count, step->node->operands[count + 1]->shape);
     if (!slices.piece.count || !scalar_call_open(&call, step, 0))
         return;
-    Opcode monoid;
-    History *histories = NULL;
+    History **histories = SCRATCH(step->evaluator, History *, count);
     int64_t *earlier = NULL;
-    if (may_regroup(step, &monoid)) {
-        histories = SCRATCH(step->evaluator, History, slices.operand.count);
-        earlier = SCRATCH(step->evaluator, int64_t, slices.pieces.count *slices.piece.count);
-        if (!histories || !earlier)
-            return;
+    for (int at = 0; histories && at < count; at++) {
+        histories[at] = open_histories(step, at);
+        if (histories[at] && !earlier)
+            earlier = SCRATCH(step->evaluator, int64_t, slices.pieces.count *slices.piece.count);
     }
+    if (!histories || step->evaluator->error->failed)
+        return;
     for (int64_t slice = 0; slice < slices.pieces.count; slice++) {
         StartKind start = next_slice(&slices);
         if (start == START_UNDETERMINED) {
@@ -252,18 +257,19 @@ void evaluate_scatter(const Step *step) {
             for (int at = 0; at < count; at++) {
                 call.arguments[at] = array_load(&step->results[at], slices.window.offset);
                 call.arguments[count + at] = array_load(&step->operands[count + 1 + at], slices.piece.offset);
-            }
-            if (histories) {
-                History *history = &histories[slices.window.offset];
-                earlier[slices.piece.offset] = history->latest;
-                *history = (History){history->latest ? history->initial : call.arguments[0],
-                                     slices.piece.offset + 1};
+                if (histories[at] && earlier) {
+                    History *history = &histories[at][slices.window.offset];
+                    earlier[slices.piece.offset] = history->latest;
+                    *history = (History){history->latest ? history->initial : call.arguments[at],
+                                         slices.piece.offset + 1};
+                }
             }
             scalar_call(&call);
             for (int at = 0; at < count; at++)
                 array_store(&step->results[at], slices.window.offset, call.results[at]);
         }
     }
-    if (histories)
-        allow_regrouping(step, monoid, histories, earlier);
+    for (int at = 0; earlier && at < count; at++)
+        if (histories[at])
+            allow_regrouping(step, at, histories[at], earlier);
 }

@@ -17,7 +17,7 @@ typedef struct {
     ScalarCall call;           // Then its results are the running values.
 } Fold;
 
-static bool is_monoid_result(const Graph *reducer, int result) {
+bool is_monoid_result(const Graph *reducer, int result) {
     const Node *root = reducer->results[result];
     if (!node_has_trait(root, TRAIT_COMMUTATIVE))
         return false;
