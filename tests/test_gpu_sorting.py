@@ -1,11 +1,12 @@
 """Sorts and long scatters on the simulated GPU, against NumPy and the reference evaluator."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import check, output_of
+from command import FUSEE, check, output_of
 
 SIMULATOR = ("--target", "cuda-sim")
 NAMES = {"uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64", "int32": "s32", "int64": "s64"}
@@ -86,6 +87,14 @@ def test_a_comparator_sorts_stably(random, rows, length, keep):
     first, second = (random.integers(-50, 50, (rows, length), dtype) for dtype in ("int32", "int8"))
     expected = np.argsort(first + second, kind="stable")[:, :keep]
     np.testing.assert_array_equal(argsort(keep, first, second, comparator=BY_SUM), expected)
+
+
+def test_a_comparator_that_admits_ties_reverses_them(random):
+    comparator = """less { a = s8[] parameter(0)  b = s8[] parameter(1)
+        ROOT less = pred[] compare(a, b), direction=GE }"""
+    keys = random.integers(0, 3, (1, 1500), "int8")
+    expected = np.argsort(keys, kind="stable")[:, ::-1]
+    np.testing.assert_array_equal(argsort(1500, keys, comparator=comparator), expected)
 
 
 @pytest.mark.parametrize("keep", [3, 3333])
@@ -176,3 +185,11 @@ def test_every_layout_keeps_its_meaning(random, layout, combine):
     )
     assert is_sorted_first() == (combine != "maximum(a, b)")
     check(arguments[:1], *arguments[1:])
+
+
+def test_a_run_dimension_must_be_the_one_that_counts_updates():
+    rows = np.zeros((4, 2), "int32")
+    scatter(rows, np.zeros(4, "int32"), rows, ROWS + ", run_dims={1}", "add(a, b)")
+    done = subprocess.run([FUSEE, "check", "program.hlo"], capture_output=True, text=True)
+    assert done.returncode
+    assert "needs run_dims to be" in done.stderr

@@ -165,13 +165,11 @@ static void read_spans(SortKernel *kernel, int number) {
                                   round->tile / round->span);
     const Index *row = index_divide(pool, span, round->spans);
     const Index *start = index_affine(pool, index_remainder(pool, span, round->spans), round->span, 0);
-    // Keys may be dealt out in the order that coalesces, as their positions settle ties.
-    bool is_dealt = !sorter->form.comparator;
-    start = index_add(pool, start, index_remainder(pool, kernel->thread, threads),
-                      is_dealt ? 1 : round->thread_items);
+    // Items may be dealt out in the order that coalesces, as their positions settle ties.
+    start = index_add(pool, start, index_remainder(pool, kernel->thread, threads), 1);
     Value has_row = index_is_below(emitter, row, sorter->form.rows);
     for (int at = 0; at < round->thread_items; at++) {
-        const Index *column = index_affine(pool, start, 1, at * (is_dealt ? threads : 1));
+        const Index *column = index_affine(pool, start, 1, at * threads);
         Value is_inside =
             emit_binary(emitter, OP_AND, has_row, index_is_below(emitter, column, round->length));
         if (!number) {

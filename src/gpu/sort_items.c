@@ -108,25 +108,29 @@ void store_item(const Sorter *sorter, const ItemStore *store, const Index *place
                   word_offset(&sorter->emitter->pool, store, word, place), item.words[word], 1);
 }
 
-static Value ask_comparator(const Sorter *sorter, const Value *offsets) {
+// It is only ever asked whether the later item goes first. That keeps ties in order under any exchanges, and
+// gives a comparator such as <= the same result as in any other merge sort.
+static Value ask_comparator(const Sorter *sorter, Value left, Value right) {
     Emitter *emitter = sorter->emitter;
     int64_t elements = sorter->operands[0].elements;
-    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 2 * sorter->operand_count), is_item[2], answer;
+    Value *arguments = NEW_ARRAY(emitter->unit->arena, Value, 2 * sorter->operand_count), offsets[2],
+          overtakes;
     for (int side = 0; side < 2; side++) {
-        is_item[side] = is_below(emitter, offsets[side], elements);
+        offsets[side] = emit_binary(emitter, side ? OP_MINIMUM : OP_MAXIMUM, left, right);
         const Index *offset = index_of_value(
             emitter, with_number(emitter, OP_MINIMUM, offsets[side], elements - 1), 0, elements - 1);
         for (int at = 0; at < sorter->operand_count; at++)
             arguments[2 * at + side] = gpu_load(emitter, sorter->operands[at], offset, 1, false, 0);
     }
-    emit_scalar_graph(emitter, sorter->form.comparator, arguments, &answer);
-    return emit_select(emitter, is_item[1], emit_binary(emitter, OP_AND, is_item[0], answer), is_item[0]);
+    emit_scalar_graph(emitter, sorter->form.comparator, arguments, &overtakes);
+    overtakes = emit_binary(emitter, OP_AND, overtakes, is_below(emitter, offsets[0], elements));
+    return emit_binary(emitter, OP_XOR, overtakes, emit_compare(emitter, DIRECTION_LT, left, right));
 }
 
 static Value comes_before(const Sorter *sorter, Item left, Item right) {
     Emitter *emitter = sorter->emitter;
     if (sorter->form.comparator)
-        return ask_comparator(sorter, (Value[]){left.words[0], right.words[0]});
+        return ask_comparator(sorter, left.words[0], right.words[0]);
     Value by_key = emit_compare(emitter, DIRECTION_LT, left.words[0], right.words[0]);
     if (sorter->form.word_count == 1)
         return by_key;
@@ -143,12 +147,6 @@ static void order_pair(const Sorter *sorter, Item *first, Item *second) {
 }
 
 void sort_thread_items(const Sorter *sorter, Item *items, int count) {
-    if (sorter->form.comparator) { // It may find ties, which only exchanges of neighbours keep in order.
-        for (int round = 0; round < count; round++)
-            for (int at = round % 2; at + 1 < count; at += 2)
-                order_pair(sorter, &items[at], &items[at + 1]);
-        return;
-    }
     // Batcher's odd-even merges.
     for (int run = 1; run < count; run *= 2)
         for (int gap = run; gap; gap /= 2)

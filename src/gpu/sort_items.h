@@ -1,7 +1,7 @@
 // What a GPU sort moves, and how one thread orders and merges it.
 //
 // An item is a key with its position, in one word where both fit, so no two items of a row are equal. Under
-// a comparator it is an offset into the operands. All ones is padding, which comes after every item.
+// a comparator it is an offset into the operands, which settles ties. All ones is padding, which comes last.
 #pragma once
 
 #include "gpu/primitives.h"
@@ -34,7 +34,7 @@ typedef struct {
     bool is_shared;
 } ItemStore;
 
-// Two sorted runs in a store. Ties go to the first.
+// Two sorted runs in a store.
 typedef struct {
     Value starts[2], counts[2];
 } RunPair;

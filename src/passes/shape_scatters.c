@@ -8,15 +8,18 @@
 #include "passes/passes.h"
 #include "passes/rebuild.h"
 
+#include <math.h>
+
+// Times are estimated in steps, the time that one thread takes for one update. They come from memory latency
+// and bandwidth, and are not measured.
 enum {
-    // A sort takes about as long as this many updates in a row, and one more for each so many that it sorts.
-    SORT_STEPS = 48,
-    SORTED_IN_A_STEP = 4096,
+    SORT_STEPS = 48, // For the launches alone.
+    SORTED_IN_A_STEP = 1 << 12,
+    COPIED_IN_A_STEP = 1 << 17,   // Elements of private copies, filled and then reduced.
+    MOST_COPY_ELEMENTS = 1 << 23, // They should stay in the second-level cache.
     FEWEST_UPDATES_IN_PART = 8,
-    FREE_COPY_ELEMENTS = 1 << 20, // Private copies may always take this much,
-    MOST_COPY_ELEMENTS = 1 << 23, // and this much if the updates are as large.
-    CHUNK = 64,                   // A monoid's runs are cut into pieces of at most this length,
-    LONGEST_UNCUT_ROW = 256,      // unless all of them together are this short.
+    CHUNK = 64,              // A monoid's runs are cut into pieces of at most this length,
+    LONGEST_UNCUT_ROW = 256, // unless all of them together are this short.
 };
 
 typedef struct {
@@ -347,11 +350,14 @@ static Node *reshape_scatter(Builder *builder, const Node *node) {
     if (scatter.length <= sort_steps || !scatter.indexed.count || !elements ||
         larger(scatter.length, scatter.bins) > INT32_MAX - CHUNK)
         return NULL;
-    int64_t room = smaller(larger(updates * scatter.width, FREE_COPY_ELEMENTS), MOST_COPY_ELEMENTS);
-    int64_t parts = smaller(room / elements, scatter.length / FEWEST_UPDATES_IN_PART);
-    if (!scatter.may_regroup || parts * sort_steps < scatter.length)
-        return scatter_in_runs(&scatter);
-    return scatter_in_parts(&scatter, parts > GPU_WARP_THREADS ? parts - parts % GPU_WARP_THREADS : parts);
+    // The best number of parts takes as many steps for the copies as for the updates.
+    int64_t parts = (int64_t)sqrt((double)scatter.length * COPIED_IN_A_STEP / (double)elements);
+    parts = smaller(parts, smaller(MOST_COPY_ELEMENTS / elements, scatter.length / FEWEST_UPDATES_IN_PART));
+    parts -= parts > GPU_WARP_THREADS ? parts % GPU_WARP_THREADS : 0;
+    int64_t run_steps = smaller(scatter.length / scatter.bins, 2 * (int64_t)CHUNK);
+    bool copies_win = scatter.may_regroup && parts > 1 &&
+                      scatter.length / parts + parts * elements / COPIED_IN_A_STEP <= sort_steps + run_steps;
+    return copies_win ? scatter_in_parts(&scatter, parts) : scatter_in_runs(&scatter);
 }
 
 bool shape_scatters(Module *module, const PassOptions *options, Error *error) {
