@@ -1,4 +1,4 @@
-"""GPU kernels on the simulator: right results, and the traffic, shuffles and barriers that each pattern needs."""
+"""GPU kernels on the simulator: right results, with no more traffic, shuffles or barriers than they need."""
 
 import json
 import math

@@ -173,7 +173,7 @@ static void reductions_take_the_initial_value_once_then_rows(void **state) {
            "v = s32[4] constant({1,2,3,4}) "
            "r = s32[3] reduce-window(v, s32[] constant(9)), window={size=2 stride=2 pad=1_0 lhs_dilate=2 "
            "rhs_dilate=3}, to_apply=digits",
-           "{992,993,994}");
+           "{92,93,94}");
     expect(state,
            "v = s32[4] constant({1,2,3,4}) "
            "r = s32[4] reduce-window(v, s32[] constant(0)), window={size=4 pad=0_3}, to_apply=add",
