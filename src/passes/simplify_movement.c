@@ -176,7 +176,7 @@ static Node *narrow_iota(Builder *builder, const Node *node) {
 }
 
 static Node *narrow_uniform_constant(Builder *builder, const Node *node) {
-    if (node->shape.rank == 0)
+    if (node->shape.rank == 0 || !shape_elements(node->shape))
         return NULL;
     uint64_t first = load_bits(node->shape.type, node->data, 0);
     for (int64_t at = 1, count = shape_elements(node->shape); at < count; at++)
