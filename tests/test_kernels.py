@@ -297,3 +297,40 @@ def test_a_batched_scatter_tests_each_start_where_only_zero_fits():
         np.full(40, 2, np.float32),
     )
     assert np.array_equal(result, 1 + 2 * (starts == 0))
+
+
+@every_machine
+def test_terms_keep_their_order_where_a_view_splits_their_axis(machine):
+    reducers = """add { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT sum = s32[] add(a, b) }
+        hash { a = s32[] parameter(0)  b = s32[] parameter(1)  factor = s32[] constant(31)
+            scaled = s32[] multiply(a, factor)  ROOT sum = s32[] add(scaled, b) }
+        """
+    texts = []
+    for outer, inner, columns in [(8, 4, 19), (64, 2, 1), (5, 7, 33), (16, 16, 16)]:
+        rows = outer * inner
+        view = f"""x = s32[{columns},{inner},{outer}] parameter(0)  zero = s32[] constant(0)
+            turned = s32[{outer},{inner},{columns}] transpose(x), dimensions={{2,1,0}}
+            flat = s32[{rows},{columns}] reshape(turned)
+            ROOT y = """
+        scan = f"reduce-window(flat, zero), window={{size={rows}x1 pad={rows - 1}_0x0_0}}, to_apply=add"
+        fold = "reduce(flat, zero), dimensions={0}, to_apply=hash"
+        texts.append(entry(f"{view}s32[{rows},{columns}] {scan}", reducers))
+        texts.append(entry(f"{view}s32[{columns}] {fold}", reducers))
+    check_all(texts, machine)
+
+
+@every_machine
+def test_only_its_own_tile_reads_for_a_piece_of_one_turn(machine):
+    rolled = """x = f32[20003,16] parameter(0)  z = f32[20003,16] parameter(1)  zero = f32[] constant(0)
+        sums = f32[20003] reduce(x, zero), dimensions={1}, to_apply=add
+        spread = f32[20003,16] broadcast(sums), dimensions={0}
+        last = f32[1,16] slice(z), slice={[20002:20003],[0:16]}
+        others = f32[20002,16] slice(z), slice={[0:20002],[0:16]}
+        joined = f32[20003,16] concatenate(last, others), dimensions={0}
+        ROOT y = f32[20003,16] add(spread, joined)"""
+    packed = """w = s32[3,4] parameter(0)  x = s32[768,4,11] parameter(1)  one = s32[] constant(1)
+        padded = s32[768,4,20] pad(x, one), padding=0_0_0x0_0_0x-1_0_1
+        flat = s32[8,8,4,240] reshape(padded)
+        product = s32[3,8,8,240] dot(w, flat), lhs_contracting_dims={1}, rhs_contracting_dims={2}
+        ROOT y = s32[240,8,3,8] transpose(product), dimensions={3,2,0,1}"""
+    check_all([entry(rolled), entry(packed)], machine)

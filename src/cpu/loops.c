@@ -87,9 +87,9 @@ static Value first_turn_from(Turn *turn, const Piece *piece, const Index *positi
                : value;
 }
 
-// Its place is a constant, so its work would be lifted out of the branch and done by every tile. It
-// therefore shares no value with the code around it.
-static void emit_last_turn(Turn *turn, int axis, int64_t start, int64_t end) {
+// Its place is a constant, so its work would be lifted out of the branch and done by every tile, outside
+// that tile's locals. It therefore shares no value with the code around it.
+static void emit_lone_turn(Turn *turn, int axis, int64_t start, int64_t end) {
     Emitter *emitter = turn->emitter;
     Value owner = constant_index(emitter, start / turn->tile->kernel->tiling.block);
     Value is_here = emit_compare(emitter, DIRECTION_EQ, emit_index(emitter, turn->tile->block), owner);
@@ -115,7 +115,9 @@ static void emit_shared_piece(Turn *turn, const Piece *piece) {
     Tiling tiling = turn->tile->kernel->tiling;
     const Index *begin = index_affine(pool, turn->tile->block, tiling.block, 0);
     int64_t rest = piece->start + piece->count * piece->turn;
-    if (piece->count) {
+    if (piece->count == 1) {
+        emit_lone_turn(turn, piece->axis, piece->start, rest);
+    } else if (piece->count) {
         Value from = first_turn_from(turn, piece, begin),
               to = first_turn_from(turn, piece, index_affine(pool, begin, 1, tiling.block));
         bool may_be_empty = piece->start || rest <= begin->high;
@@ -128,7 +130,7 @@ static void emit_shared_piece(Turn *turn, const Piece *piece) {
             branch_close(emitter, &branch);
     }
     if (rest < piece->end)
-        emit_last_turn(turn, piece->axis, rest, piece->end);
+        emit_lone_turn(turn, piece->axis, rest, piece->end);
 }
 
 static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {

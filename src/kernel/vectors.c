@@ -142,7 +142,22 @@ static Cost estimate(const Search *search, const Choice *choice) {
     return (Cost){kept_turns * (ordered_turns * turn + finish), size * versions, 0};
 }
 
+// Several terms at once of any but the last ordered axis would overtake the terms between them.
+static bool keeps_order(const Search *search, const Choice *choice) {
+    bool is_ahead = false;
+    for (int at = 0; at < search->axis_count; at++) {
+        if (!search->axes[at].is_ordered)
+            continue;
+        if (is_ahead)
+            return false;
+        is_ahead = at == choice->lane_axis || copies_along(choice, at) > 1;
+    }
+    return true;
+}
+
 static void consider(Search *search, Choice choice) {
+    if ((search->is_scan || !search->may_regroup) && !keeps_order(search, &choice))
+        return;
     int copies = 1;
     for (int at = 0; at < search->axis_count; at++) {
         int64_t turn = (int64_t)copies_along(&choice, at) * (at == choice.lane_axis ? choice.lanes : 1);
