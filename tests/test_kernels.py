@@ -334,3 +334,14 @@ def test_only_its_own_tile_reads_for_a_piece_of_one_turn(machine):
         product = s32[3,8,8,240] dot(w, flat), lhs_contracting_dims={1}, rhs_contracting_dims={2}
         ROOT y = s32[240,8,3,8] transpose(product), dimensions={3,2,0,1}"""
     check_all([entry(rolled), entry(packed)], machine)
+
+
+@every_machine
+def test_results_that_differ_only_in_unread_operands_are_all_written(machine):
+    lines = ["x = f32[1] parameter(0)  shared = f32[5000] parameter(1)"]
+    for at in range(2):  # Only a start of 0 fits, so the starts are never read.
+        lines.append(f"""starts{at} = s32[5000,1] parameter({at + 2})
+            picked{at} = f32[5000] gather(x, starts{at}), offset_dims={{}}, collapsed_slice_dims={{0}},
+                start_index_map={{0}}, index_vector_dim=1, slice_sizes={{1}}
+            y{at} = f32[5000] add(picked{at}, shared)""")
+    check_all([entry("\n".join([*lines, "ROOT both = (f32[5000], f32[5000]) tuple(y0, y1)"]))], machine)

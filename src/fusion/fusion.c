@@ -69,6 +69,17 @@ static Node *add_operand(Inner *inner, const Node *value) {
     return build_parameter(&inner->builder, value->shape);
 }
 
+// An operand that no point of the kernel reads may hold anything. Each gets a parameter of its own, or two
+// stages that differ only in such operands would become one node.
+static Node *add_stand_in(Inner *inner, const Node *value) {
+    Shape scalar = {.type = value->shape.type};
+    PUSH(inner->builder.arena, &inner->operands, build_splat_bits(&inner->outer->builder, scalar, 0));
+    Node *made = build_broadcast(&inner->builder, build_parameter(&inner->builder, scalar),
+                                 shape_sizes(value->shape), (Integers){0});
+    pair_map_set(inner->builder.arena, &inner->values, value, NULL, made);
+    return made;
+}
+
 static Node *inner_value(Inner *inner, const Node *value) {
     Node *maker = pair_map_get(&inner->values, value_maker(value), NULL);
     if (maker)
@@ -76,10 +87,10 @@ static Node *inner_value(Inner *inner, const Node *value) {
                    ? build_result(&inner->builder, maker, (int)attribute_value(value, RESULT_NUMBER))
                    : maker;
     Node *input = pair_map_get(&inner->values, value, NULL);
-    uint64_t bits = 0; // An operand that no point of the kernel reads may be anything.
-    if (!input)
-        node_is_splat(value, &bits);
-    return input ? input : build_splat_bits(&inner->builder, value->shape, bits);
+    if (input)
+        return input;
+    return node_is_immediate(value) ? build_constant(&inner->builder, value->shape, value->data)
+                                    : add_stand_in(inner, value);
 }
 
 static int compare_ids(const void *left, const void *right) {
