@@ -2,7 +2,7 @@
 
 import math
 
-from .computation import rule
+from .computation import RULES, rule
 from .values import picked, replaced
 
 
@@ -36,6 +36,18 @@ def reshape(c, x):
 def transpose(c, x):
     order = c.shuffled(range(x.rank))
     return x.rank > 1 and c.emit(x.type, picked(x.sizes, order), "transpose", x, dimensions=order)
+
+
+@rule(12)
+def through_a_shuffled_view(c, x):
+    """Any rule, on an operand whose dimensions are each several runs of memory."""
+    factors = [factor for size in x.sizes for factor in factors_of(c, size)]
+    if len(factors) <= x.rank or not c.fits(factors):
+        return None
+    order = c.shuffled(range(len(factors)))
+    source = c.operand(x.type, picked(factors, order))
+    view = c.emit(x.type, factors, "transpose", source, dimensions=[order.index(at) for at in sorted(order)])
+    return c.random.choices(list(RULES), c.program.weights)[0](c, c.reshape(view, x.sizes))
 
 
 @rule(4)
@@ -121,6 +133,11 @@ def concatenate(c, x):
     return concatenated(c, c.shuffled(pieces), dimension)
 
 
+def rolled(c, x, dimension, cut):
+    bounds = range(cut, x.sizes[dimension]), range(cut)
+    return concatenated(c, [sliced_along(c, x, dimension, bound) for bound in bounds], dimension)
+
+
 @rule(2)
 def neighbours(c, x):
     """A roll, a difference of neighbours, or interleaved halves."""
@@ -131,9 +148,7 @@ def neighbours(c, x):
     size, combine = x.sizes[dimension], "xor" if x.type == "pred" else "subtract"
     cut = c.random.choice([1, size // 2, size - 1])
     if c.chance(0.4):
-        return concatenated(
-            c, [sliced_along(c, x, dimension, r) for r in (range(cut, size), range(cut))], dimension
-        )
+        return rolled(c, x, dimension, cut)
     bounds = (
         (range(size - cut), range(cut, size)) if c.chance(0.6) else (range(0, size - 1, 2), range(1, size, 2))
     )

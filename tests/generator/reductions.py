@@ -6,6 +6,7 @@ Every reducer is associative, and all but argmax among NaNs are commutative.
 import math
 
 from .computation import rule
+from .movement import rolled
 from .values import COMPLEX, INTEGERS, SIGNED, TINY_FLOATS, WIDE_FLOATS, others, picked
 from .windows import Window, some_window, window_sizes, window_text
 
@@ -105,6 +106,19 @@ def sibling_reductions(c, x):
 def reduce_then_broadcast(c, x):
     spread = reduced_and_spread(c, x, some_monoid(c, x.type), some_axes(c, x))
     return c.apply(some_monoid(c, x.type), c.operand(x.type, x.sizes) if c.chance(0.3) else x, spread)
+
+
+@rule(3)
+def reduce_beside_a_roll(c, x):
+    """The roll cuts the loops of a kernel that has tile-local values."""
+    axes = some_axes(c, x)
+    kept = [at for at in others(x.rank, axes) if x.sizes[at] > 1]
+    if not kept:
+        return None
+    dimension = c.random.choice(kept)
+    moved = rolled(c, c.operand(x.type, x.sizes), dimension, c.random.choice([1, x.sizes[dimension] - 1]))
+    opcode = some_monoid(c, x.type)
+    return moved and c.apply(opcode, moved, reduced_and_spread(c, x, opcode, axes))
 
 
 @rule(2)
@@ -215,7 +229,7 @@ def pooling(c, x):
     return windows and reduce_windows(c, [x] + [c.operand(c.some_type(), x.sizes)] * c.chance(0.15), windows)
 
 
-@rule(2)
+@rule(4)
 def cumulative(c, x):
     if not x.rank or not x.elements:
         return None
