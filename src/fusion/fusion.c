@@ -89,8 +89,13 @@ static Node *inner_value(Inner *inner, const Node *value) {
     Node *input = pair_map_get(&inner->values, value, NULL);
     if (input)
         return input;
-    return node_is_immediate(value) ? build_constant(&inner->builder, value->shape, value->data)
-                                    : add_stand_in(inner, value);
+    uint64_t bits;
+    if (!node_is_splat(value, &bits))
+        return add_stand_in(inner, value);
+    // A stage uses a splat, such as a constant start, without reading it.
+    Node copy = *value, *source = value->operand_count ? inner_value(inner, value->operands[0]) : NULL;
+    copy.operands = &source;
+    return build_node(&inner->builder, &copy);
 }
 
 static int compare_ids(const void *left, const void *right) {
