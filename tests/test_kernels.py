@@ -356,3 +356,22 @@ def test_a_gather_keeps_starts_that_are_all_one_constant():
         table,
     )
     assert np.array_equal(result, np.full(9, table[2, 2]))
+
+
+@every_machine
+def test_lanes_that_a_constant_mask_clears_are_still_stored(machine):
+    # On one thread the kernel is optimised along with the loop, into a form that LLVM 19 gets wrong.
+    counting = """test { n = s32[] parameter(0)  limit = s32[] constant(99)
+            ROOT more = pred[] compare(n, limit), direction=LT }
+        step { n = s32[] parameter(0)  one = s32[] constant(1)  ROOT next = s32[] add(n, one) }
+        """
+    texts = [
+        f"""n = s32[] parameter(0)  count = s32[] while(n), condition=test, body=step
+        yes = pred[] constant(true)  no = pred[] constant(false)
+        x = pred[{rows},2,2] broadcast(yes), dimensions={{}}
+        y = pred[{rows + 1},10,2] pad(x, no), padding=1_0x4_4x0_0
+        ROOT both = (s32[], pred[{rows + 1},10,2]) tuple(count, y)"""
+        for rows in (8, 50, 1000, 10000)
+    ]
+    paths = [save(entry(text, counting), number) for number, text in enumerate(texts)]
+    check(paths, "--threads", 1, *target_of(machine), FUSEE_CPU=machine)

@@ -138,6 +138,21 @@ static LLVMValueRef float_op(const Site *site, Opcode opcode, LLVMValueRef *oper
     return extreme_float(site, opcode == OP_MAXIMUM, operands[0], operands[1]);
 }
 
+static bool has_some_zero_lanes(LLVMValueRef value) {
+    if (!LLVMIsAConstantVector(value) && !LLVMIsAConstantDataVector(value))
+        return false;
+    for (int lane = 0; lane < lanes_of(value); lane++)
+        if (LLVMIsNull(LLVMGetAggregateElement(value, (unsigned)lane)))
+            return true;
+    return false;
+}
+
+// LLVM 19 can mistake the lanes that a constant clears for undefined ones (llvm-project issue 134602).
+static LLVMValueRef keep_cleared_lanes(const Site *site, LLVMValueRef result, LLVMValueRef *operands) {
+    bool clears = has_some_zero_lanes(operands[0]) || has_some_zero_lanes(operands[1]);
+    return clears && !LLVMIsConstant(result) ? LLVMBuildFreeze(site->builder, result, "") : result;
+}
+
 static LLVMValueRef integer_op(const Site *site, Opcode opcode, LLVMValueRef *operands) {
     static const LLVMOpcode instructions[OP_COUNT] = {
         [OP_ADD] = LLVMAdd, [OP_SUBTRACT] = LLVMSub, [OP_MULTIPLY] = LLVMMul,
@@ -145,6 +160,11 @@ static LLVMValueRef integer_op(const Site *site, Opcode opcode, LLVMValueRef *op
     bool is_signed = type_is_signed(site->type);
     LLVMValueRef no = constant_bits(site->emitter, TYPE_PRED, 1, 0).llvm;
     switch (opcode) {
+    case OP_AND:
+    case OP_MULTIPLY:
+        return keep_cleared_lanes(
+            site, LLVMBuildBinOp(site->builder, instructions[opcode], operands[0], operands[1], ""),
+            operands);
     case OP_NOT:
         return LLVMBuildNot(site->builder, operands[0], "");
     case OP_NEGATE:
