@@ -350,7 +350,8 @@ def test_results_that_differ_only_in_unread_operands_are_all_written(machine):
 def test_a_gather_keeps_starts_that_are_all_one_constant():
     table = np.arange(35, dtype=np.float32).reshape(5, 7)
     [result] = run(
-        entry("""x = f32[5,7] parameter(0)  two = s32[] constant(2)  starts = s32[9,2] broadcast(two), dimensions={}
+        entry("""x = f32[5,7] parameter(0)  two = s32[] constant(2)
+        starts = s32[9,2] broadcast(two), dimensions={}
         ROOT y = f32[9] gather(x, starts), offset_dims={}, collapsed_slice_dims={0,1}, start_index_map={0,1},
             index_vector_dim=1, slice_sizes={1,1}"""),
         table,
