@@ -148,8 +148,10 @@ static bool has_some_zero_lanes(LLVMValueRef value) {
 }
 
 // LLVM 19 can mistake the lanes that a constant clears for undefined ones (llvm-project issue 134602).
-static LLVMValueRef keep_cleared_lanes(const Site *site, LLVMValueRef result, LLVMValueRef *operands) {
-    bool clears = has_some_zero_lanes(operands[0]) || has_some_zero_lanes(operands[1]);
+static LLVMValueRef integer_instruction(const Site *site, LLVMOpcode instruction, LLVMValueRef *operands) {
+    LLVMValueRef result = LLVMBuildBinOp(site->builder, instruction, operands[0], operands[1], "");
+    bool clears = (instruction == LLVMAnd || instruction == LLVMMul) &&
+                  (has_some_zero_lanes(operands[0]) || has_some_zero_lanes(operands[1]));
     return clears && !LLVMIsConstant(result) ? LLVMBuildFreeze(site->builder, result, "") : result;
 }
 
@@ -160,11 +162,6 @@ static LLVMValueRef integer_op(const Site *site, Opcode opcode, LLVMValueRef *op
     bool is_signed = type_is_signed(site->type);
     LLVMValueRef no = constant_bits(site->emitter, TYPE_PRED, 1, 0).llvm;
     switch (opcode) {
-    case OP_AND:
-    case OP_MULTIPLY:
-        return keep_cleared_lanes(
-            site, LLVMBuildBinOp(site->builder, instructions[opcode], operands[0], operands[1], ""),
-            operands);
     case OP_NOT:
         return LLVMBuildNot(site->builder, operands[0], "");
     case OP_NEGATE:
@@ -187,7 +184,7 @@ static LLVMValueRef integer_op(const Site *site, Opcode opcode, LLVMValueRef *op
     case OP_SHIFT_RIGHT_ARITHMETIC:
         return shift(site, opcode, operands[0], operands[1]);
     default:
-        return LLVMBuildBinOp(site->builder, instructions[opcode], operands[0], operands[1], "");
+        return integer_instruction(site, instructions[opcode], operands);
     }
 }
 
