@@ -75,7 +75,8 @@ Scanner scanner_open(const char *text, size_t length, Error *error) {
 }
 
 Position scanner_position(const Scanner *scanner) {
-    return (Position){scanner->line, (int)smaller(scanner->at - scanner->line_start + 1, INT_MAX)};
+    return (Position){.line = scanner->line,
+                      .column = (int)smaller(scanner->at - scanner->line_start + 1, INT_MAX)};
 }
 
 bool fail_expecting(const Scanner *scanner, const char *wanted) {

@@ -36,7 +36,8 @@ static inline void expect_refusal(const char *marked, const char *message) {
     assert_non_null(mark);
     Position place = {1, 1};
     for (const char *at = marked; at < mark; at++)
-        place = *at == '\n' ? (Position){place.line + 1, 1} : (Position){place.line, place.column + 1};
+        place = *at == '\n' ? (Position){.line = place.line + 1, .column = 1}
+                            : (Position){.line = place.line, .column = place.column + 1};
     char *text = NULL;
     int length = asprintf(&text, "%.*s%s", (int)(mark - marked), marked, mark + 1);
     Module module;

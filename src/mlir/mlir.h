@@ -1,0 +1,23 @@
+// StableHLO in: as MLIR bytecode or as MLIR text.
+#pragma once
+
+#include "ir/graph.h"
+
+// What a program says of one parameter or result, beyond its shape.
+typedef struct {
+    bool is_token;
+    bool may_donate;         // Of a parameter: the caller gives its memory up.
+    int aliased_result;      // The result that should take that memory over, or -1.
+    const char *memory_kind; // Such as "pinned_host", or NULL.
+} Port;
+
+// Tuples are flattened, so these match the entry graph's parameters and results. They live in the module.
+typedef struct {
+    const Port *parameters, *results;
+} Signature;
+
+// Whether the input is MLIR, and not HLO text.
+bool mlir_is_format_of(const char *input, size_t length);
+// Fills an opened module with verified graphs, starting from the function "main", or else the only public
+// one. A program for several devices is refused. The input need not outlive the call.
+bool mlir_read(Module *module, const char *input, size_t length, Signature *signature, Error *error);
