@@ -18,18 +18,43 @@ if(FUSEE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+function(lack what)
+  message(FATAL_ERROR "Building fusee needs ${what}. On Debian 12, this installs all that it needs:\n"
+          "  apt-get install gcc libstdc++-12-dev llvm-19-dev libxxhash-dev zlib1g-dev libzstd-dev")
+endfunction()
+
+# Linked statically, so that the library runs wherever glibc and libstdc++ are.
+foreach(name xxhash z zstd)
+  find_library(ARCHIVE_${name} lib${name}.a)
+  if(NOT ARCHIVE_${name})
+    lack("the static library lib${name}.a")
+  endif()
+endforeach()
+
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config)
+if(NOT LLVM_CONFIG)
+  lack("LLVM 19, and found no llvm-config-19 (-DLLVM_CONFIG=PATH names one)")
+endif()
 function(ask_llvm variable)
-  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer RESULT_VARIABLE failed)
+  if(failed)
+    lack("the development files of LLVM 19, which ${LLVM_CONFIG} does not find")
+  endif()
   separate_arguments(answer UNIX_COMMAND "${answer}")
   set(${variable} ${answer} PARENT_SCOPE)
 endfunction()
+ask_llvm(LLVM_VERSION --version)
+if(LLVM_VERSION VERSION_LESS 19)
+  set(found ${LLVM_CONFIG})
+  unset(LLVM_CONFIG CACHE)
+  lack("LLVM 19, but ${found} is of version ${LLVM_VERSION}")
+endif()
 ask_llvm(LLVM_INCLUDES --includedir)
 # The library carries its own hidden LLVM, which cannot clash with another in the process. Tests and the
 # sanitizer build take the shared one, which links far faster.
 ask_llvm(LLVM_SHARED --link-shared --libfiles)
 ask_llvm(LLVM_STATIC --link-static --libfiles x86codegen nvptxcodegen orcjit passes)
-list(APPEND LLVM_STATIC stdc++ z zstd)
+list(APPEND LLVM_STATIC stdc++ ${ARCHIVE_z} ${ARCHIVE_zstd})
 
 add_library(fusee_headers INTERFACE)
 target_include_directories(fusee_headers INTERFACE src include)
@@ -40,7 +65,8 @@ file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM CORE_SOURCES ${COMMAND_SOURCES})
 list(FILTER COMMAND_SOURCES EXCLUDE REGEX "/main\\.c$")
 add_library(fusee_objects OBJECT ${CORE_SOURCES})
-target_link_libraries(fusee_objects PUBLIC fusee_headers m)
+target_link_libraries(fusee_objects PUBLIC fusee_headers m ${ARCHIVE_xxhash})
+add_link_options(LINKER:--build-id) # For src/base/build_id.c.
 set_source_files_properties(src/api/fusee.c PROPERTIES COMPILE_DEFINITIONS FUSEE_VERSION="${PROJECT_VERSION}")
 
 set(EXPORTS ${CMAKE_SOURCE_DIR}/src/api/exports.map)
@@ -59,13 +85,25 @@ set_target_properties(fusee PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL
 install(TARGETS fusee fusee_library)
 install(FILES include/fusee.h TYPE INCLUDE)
 
+# The Python package, as links into this tree, for PYTHONPATH=build/python.
+file(GLOB PYTHON_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} python/*/*.py)
+file(REMOVE_RECURSE ${CMAKE_BINARY_DIR}/python)
+foreach(folder jax_plugins fusee/bin fusee/lib)
+  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/python/${folder})
+endforeach()
+foreach(source ${PYTHON_SOURCES})
+  file(CREATE_LINK ${CMAKE_SOURCE_DIR}/${source} ${CMAKE_BINARY_DIR}/${source} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ../../../fusee ${CMAKE_BINARY_DIR}/python/fusee/bin/fusee SYMBOLIC)
+file(CREATE_LINK ../../../libfusee.so.0 ${CMAKE_BINARY_DIR}/python/fusee/lib/libfusee.so.0 SYMBOLIC)
+
 # What follows is built by the target `tests`.
 add_executable(matrix_vector EXCLUDE_FROM_ALL examples/matrix_vector.c)
 target_link_libraries(matrix_vector fusee_library)
 add_custom_target(tests DEPENDS fusee matrix_vector)
 
 add_library(fusee_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:fusee_objects>)
-target_link_libraries(fusee_core PUBLIC fusee_headers m ${LLVM_SHARED})
+target_link_libraries(fusee_core PUBLIC fusee_headers m ${ARCHIVE_xxhash} ${LLVM_SHARED})
 target_link_options(fusee_core INTERFACE LINKER:--as-needed)
 
 add_library(simulated_libcuda SHARED EXCLUDE_FROM_ALL tests/simulated_libcuda.c)
