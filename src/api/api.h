@@ -4,12 +4,14 @@
 
 #include "fusee.h"
 #include "ir/graph.h"
+#include "mlir/mlir.h"
 #include "runtime/program.h"
 
 #include <stdatomic.h>
 
 struct FuseeModule {
     Module source;
+    Signature signature;
     atomic_int references; // The caller's, and one for each executable that interprets it.
 };
 
