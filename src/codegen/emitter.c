@@ -208,6 +208,15 @@ Branch branch_open(Emitter *emitter, LLVMValueRef condition, bool is_rare) {
     return branch;
 }
 
+Branch branch_open_apart(Emitter *emitter, LLVMValueRef condition) {
+    Branch branch = branch_open(emitter, condition, false);
+    branch.is_apart = true;
+    branch.outer_memo = emitter->memo;
+    branch.outer_floor = emitter->floor;
+    emitter_forget(emitter);
+    return branch;
+}
+
 static void mark_rare(const Unit *unit, LLVMValueRef jump) {
     LLVMTypeRef word = LLVMInt32TypeInContext(unit->context);
     LLVMMetadataRef weights[] = {
@@ -232,6 +241,10 @@ void branch_close(Emitter *emitter, Branch *branch) {
     if (branch->is_rare)
         mark_rare(emitter->unit, jump);
     continue_in(emitter, after);
+    if (branch->is_apart) {
+        emitter->memo = branch->outer_memo;
+        emitter->floor = branch->outer_floor;
+    }
 }
 
 LLVMValueRef branch_join(Emitter *emitter, const Branch *branch, LLVMValueRef taken, LLVMValueRef skipped) {

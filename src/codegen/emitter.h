@@ -102,11 +102,15 @@ int64_t summed_block(int64_t turns, int64_t chain);
 typedef struct {
     LLVMValueRef condition;
     LLVMBasicBlockRef start, before, end; // The last two are known once it is closed.
-    bool is_rare;
+    bool is_rare, is_apart;
+    PairMap outer_memo; // If it is apart, what the emitter knew before.
+    int outer_floor;
 } Branch;
 
 // Runs what follows only if the scalar condition holds. Afterwards, branch_join picks a value by that.
 Branch branch_open(Emitter *emitter, LLVMValueRef condition, bool is_rare);
+// The same, for code that shares no value with what is around it.
+Branch branch_open_apart(Emitter *emitter, LLVMValueRef condition);
 void branch_close(Emitter *emitter, Branch *branch);
 LLVMValueRef branch_join(Emitter *emitter, const Branch *branch, LLVMValueRef taken, LLVMValueRef skipped);
 

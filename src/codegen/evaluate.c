@@ -90,10 +90,7 @@ static Value all_hold(Emitter *emitter, const Read *read) {
 static Value evaluate_if(Evaluator *evaluator, const Read *read, Value is_taken, Value otherwise) {
     Emitter *emitter = evaluator->emitter;
     Evaluator outside = *evaluator;
-    PairMap memo = emitter->memo;
-    int floor = emitter->floor;
-    Branch branch = branch_open(emitter, emit_any_lane(emitter, is_taken).llvm, false);
-    emitter_forget(emitter);
+    Branch branch = branch_open_apart(emitter, emit_any_lane(emitter, is_taken).llvm);
     evaluator->values = evaluator->starts = (PairMap){0};
     evaluator->open_branches++;
     Value value = emit_splat(emitter, evaluate(evaluator, read->node, read->point), otherwise.lanes);
@@ -101,8 +98,6 @@ static Value evaluate_if(Evaluator *evaluator, const Read *read, Value is_taken,
         value = emit_select(emitter, is_taken, value, otherwise);
     branch_close(emitter, &branch);
     *evaluator = outside;
-    emitter->memo = memo;
-    emitter->floor = floor;
     return (Value){.llvm = branch_join(emitter, &branch, value.llvm, otherwise.llvm),
                    .type = value.type,
                    .lanes = value.lanes,

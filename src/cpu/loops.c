@@ -94,18 +94,13 @@ static void emit_lone_turn(Turn *turn, int axis, int64_t start, int64_t end) {
     Value owner = constant_index(emitter, start / turn->tile->kernel->tiling.block);
     Value is_here = emit_compare(emitter, DIRECTION_EQ, emit_index(emitter, turn->tile->block), owner);
     Turn outside = *turn;
-    PairMap memo = emitter->memo;
-    int floor = emitter->floor;
-    Branch branch = branch_open(emitter, is_here.llvm, false);
-    emitter_forget(emitter);
+    Branch branch = branch_open_apart(emitter, is_here.llvm);
     turn->evaluator.values = turn->evaluator.starts = (PairMap){0};
     turn->memory = (Memory){.emitter = emitter, .lanes = outside.memory.lanes};
     emit_span(turn, axis, index_constant(&emitter->pool, start), end - start);
     memory_settle_loads(&turn->memory);
     branch_close(emitter, &branch);
     *turn = outside;
-    emitter->memo = memo;
-    emitter->floor = floor;
 }
 
 // A tile does the turns that start within it.
