@@ -454,8 +454,8 @@ bool ptx_decode(PtxReader *reader) {
     decoder.parts[0] = '.';
     memcpy(decoder.parts + 1, opcode.text, fits ? (size_t)opcode.length : 0);
     if (!fits || !decode_parts(&decoder) || decoder.parts[0])
-        return fail_at(reader->error, (Position){decoder.instruction.line, 1}, "unknown instruction '%.*s'",
-                       opcode.length, opcode.text);
+        return fail_at(reader->error, (Position){.line = decoder.instruction.line, .column = 1},
+                       "unknown instruction '%.*s'", opcode.length, opcode.text);
     if (reader->kernel->file_bytes > LARGEST_FILE)
         return READ_FAIL(reader, "a warp's registers take over %d bytes", LARGEST_FILE);
     emit(&decoder);

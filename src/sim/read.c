@@ -226,8 +226,8 @@ static bool read_body(PtxReader *reader) {
     FOR_EACH (jump, reader->jumps) {
         Instruction *branch = &kernel->code.items[jump->instruction];
         if (jump->label && jump->label->label_owner != kernel)
-            return fail_at(reader->error, (Position){branch->line, 1}, "no label is named %s",
-                           jump->label->word.text);
+            return fail_at(reader->error, (Position){.line = branch->line, .column = 1},
+                           "no label is named %s", jump->label->word.text);
         branch->target = jump->label ? jump->label->label : kernel->code.count;
     }
     if (larger(kernel->shared.variables.count, kernel->local.variables.count) > MOST_VARIABLES)

@@ -49,7 +49,8 @@ typedef struct {
     PtxKernel *kernel;
 } PtxReader;
 
-#define READ_FAIL(reader, ...) fail_at((reader)->error, (Position){(reader)->line, 1}, __VA_ARGS__)
+#define READ_FAIL(reader, ...)                                                                               \
+    fail_at((reader)->error, (Position){.line = (reader)->line, .column = 1}, __VA_ARGS__)
 
 Word ptx_take(PtxReader *reader);
 bool ptx_accept(PtxReader *reader, const char *text);
