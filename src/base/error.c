@@ -8,8 +8,12 @@ __attribute__((format(printf, 3, 0))) static void record(Error *error, Position 
     if (error->failed)
         return;
     error->failed = true;
-    error->position = position;
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    error->position = (Position){.line = position.line, .column = position.column};
+    size_t length = (size_t)vsnprintf(error->message, sizeof error->message, format, arguments);
+    const Origin *origin = position.origin;
+    if (origin && length < sizeof error->message)
+        snprintf(error->message + length, sizeof error->message - length, " (from %s:%d%s%s)", origin->file,
+                 origin->line, origin->function ? ", in " : "", origin->function ? origin->function : "");
 }
 
 bool fail(Error *error, const char *format, ...) {

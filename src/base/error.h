@@ -3,9 +3,20 @@
 
 #include <stdbool.h>
 
+// The place in the user's own code, such as a Python file, from which an op was traced.
 typedef struct {
-    int line, column; // From 1. Line 0 means that the error has no place in a source text.
+    const char *file, *function; // The function may be NULL.
+    int line, column;
+} Origin;
+
+typedef struct {
+    int line, column;     // From 1. Line 0 means no place in the text that was read.
+    const Origin *origin; // May be NULL. It lives as long as the module that was read.
 } Position;
+
+static inline bool position_is_known(Position position) {
+    return position.line || position.origin;
+}
 
 typedef struct {
     bool failed;
@@ -13,6 +24,7 @@ typedef struct {
     char message[512];
 } Error;
 
-// Both keep the first failure, and return false so that callers can `return fail(...)`.
+// Both keep the first failure, and return false so that callers can `return fail(...)`. An error may outlive
+// the module, so an origin goes into the message and is not kept.
 bool fail(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool fail_at(Error *error, Position position, const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -34,7 +34,7 @@ static inline const Graph *read_good(Module *module, const char *text) {
 static inline void expect_refusal(const char *marked, const char *message) {
     const char *mark = strchr(marked, '^');
     assert_non_null(mark);
-    Position place = {1, 1};
+    Position place = {.line = 1, .column = 1};
     for (const char *at = marked; at < mark; at++)
         place = *at == '\n' ? (Position){.line = place.line + 1, .column = 1}
                             : (Position){.line = place.line, .column = place.column + 1};
