@@ -39,6 +39,12 @@ static bool open_first_device(CudaDevice *device, const Driver *driver, Error *e
                     device->capability, CUDA_OLDEST_CAPABILITY);
     if (!cuda_check(driver, driver->context_retain(&device->context, handle), "open the GPU", error))
         return false;
+    if (!cuda_check(driver, driver->context_push(device->context), "use the GPU", error))
+        return false;
+    result = driver->stream_create(&device->stream, CUDA_STREAM_NON_BLOCKING);
+    driver->context_pop(&(CudaContext *){NULL});
+    if (!cuda_check(driver, result, "create a stream", error))
+        return false;
     device->driver = driver;
     return true;
 }
@@ -65,9 +71,9 @@ static CudaQueue *new_queue(CudaDevice *device, Error *error) {
         fail(error, "out of memory");
         return NULL;
     }
-    queue->device = device;
-    if (cuda_check(device->driver, device->driver->stream_create(&queue->stream, CUDA_STREAM_NON_BLOCKING),
-                   "create a stream", error))
+    *queue = (CudaQueue){.device = device, .stream = device->stream};
+    int result = device->driver->stream_create(&queue->capture_stream, CUDA_STREAM_NON_BLOCKING);
+    if (cuda_check(device->driver, result, "create a stream", error))
         return queue;
     free(queue);
     return NULL;

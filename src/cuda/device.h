@@ -1,4 +1,6 @@
-// A CUDA device, with its streams and its pooled memory. Any thread may call these.
+// A CUDA device, with its stream and its pooled memory. Any thread may call these.
+//
+// All work goes through one stream, in order, so the host waits only when it needs a value.
 #pragma once
 
 #include "base/error.h"
@@ -6,33 +8,41 @@
 
 #include <pthread.h>
 
-enum { CUDA_OLDEST_CAPABILITY = 80, CUDA_POOL_BLOCKS = 256 };
+enum { CUDA_OLDEST_CAPABILITY = 80, CUDA_POOL_BLOCKS = 4096 };
 
 typedef struct {
     DeviceAddress address; // 0 if the block is empty.
     int64_t bytes;
 } CudaBlock;
 
+typedef struct {
+    CudaBlock block;
+    uint64_t time; // Of its release.
+} KeptBlock;
+
 typedef struct CudaQueue CudaQueue;
 
 // Starts as {.lock = PTHREAD_MUTEX_INITIALIZER}, and lasts as long as the process.
 typedef struct {
     pthread_mutex_t lock;
-    const Driver *driver; // NULL until the device is open. It and the next three never change afterwards.
+    const Driver *driver; // NULL until the device is open. It and the next four never change afterwards.
     CudaContext *context;
+    CudaStream *stream;
     int capability, multiprocessors; // sm_86 is 86.
     CudaQueue *idle_queues;
     struct {
         int64_t used, peak, cached;
+        uint64_t clock;
         int count;
-        CudaBlock blocks[CUDA_POOL_BLOCKS]; // The oldest first.
+        KeptBlock kept[CUDA_POOL_BLOCKS]; // By falling size, then by falling address.
     } pool;
 } CudaDevice;
 
-// A stream that one thread has to itself.
+// One thread's way into the device's stream.
 struct CudaQueue {
     CudaDevice *device;
     CudaStream *stream;
+    CudaStream *capture_stream; // Its own, as a capture would take in other threads' work.
     CudaQueue *next;
 };
 
@@ -51,10 +61,9 @@ CudaQueue *cuda_enter(CudaDevice *device, Error *error);
 void cuda_leave(CudaQueue *queue); // Harmless on NULL.
 bool cuda_wait(CudaQueue *queue, Error *error);
 
-// These three need the context. A block has at least `bytes`, is not zeroed, and is aligned to 256. An
-// `exact` one has no spare bytes.
+// A block has at least `bytes`, is not zeroed, and is aligned to 256. An `exact` one has no spare bytes.
 bool cuda_allocate(CudaDevice *device, int64_t bytes, bool exact, CudaBlock *block, Error *error);
-// Another stream may have the block next, so all work on it must be over. Empties *block.
+// Work on the block may still be in the stream, where it comes before its next owner's. Empties *block.
 void cuda_release(CudaDevice *device, CudaBlock *block);
 void cuda_empty_pool(CudaDevice *device); // Gives the blocks that are not in use back to the driver.
 

@@ -163,6 +163,7 @@ void cuda_unload(CudaExecutable *executable) {
     // If the device can no longer be used, its calls fail harmlessly, and the host's memory still goes.
     CudaDevice *device = executable->device;
     bool pushed = cuda_push_context(device, &(Error){0});
+    device->driver->stream_wait(device->stream); // Its kernels may still be in there.
     launchers_destroy(executable);
     for (int at = 0; at < executable->module_count; at++)
         if (executable->modules[at])

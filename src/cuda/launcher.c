@@ -125,10 +125,13 @@ static bool send_steps(CudaLauncher *launcher, Error *error) {
 
 static bool capture(CudaLauncher *launcher, Batch *batch, Error *error) {
     const Driver *driver = launcher->executable->device->driver;
-    CudaStream *stream = launcher->queue->stream;
+    CudaQueue *queue = launcher->queue;
+    CudaStream *stream = queue->capture_stream;
     if (!cuda_check(driver, driver->capture_begin(stream, CUDA_CAPTURE_THREAD_LOCAL), "begin a graph", error))
         return false;
+    queue->stream = stream;
     bool sent = send_steps(launcher, error);
+    queue->stream = queue->device->stream;
     CudaGraph *graph = NULL;
     CudaGraphExecutable *instance = NULL;
     bool captured =

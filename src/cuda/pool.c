@@ -1,7 +1,7 @@
 // Device memory. Released blocks are kept, because the driver's allocator takes longer than most kernels
 // do, and because a graph can only be replayed on the addresses that it was captured with.
 //
-// Kept blocks give way to new ones, so the pool adds little to the most memory that was ever in use at
+// Kept blocks give way to new ones, so the pool at most doubles the most memory that was ever in use at
 // once. They all go back to the driver before an allocation is called impossible.
 #include "base/integer.h"
 #include "cuda/device.h"
@@ -13,47 +13,70 @@
 enum { ALLOWED_OVER_PEAK = 64 << 20 };
 
 static CudaBlock take_kept(CudaDevice *device, int at) {
-    CudaBlock *blocks = device->pool.blocks, block = blocks[at];
+    KeptBlock *kept = device->pool.kept;
+    CudaBlock block = kept[at].block;
     device->pool.count--;
     device->pool.cached -= block.bytes;
-    memmove(&blocks[at], &blocks[at + 1], (size_t)(device->pool.count - at) * sizeof block);
+    memmove(&kept[at], &kept[at + 1], (size_t)(device->pool.count - at) * sizeof *kept);
     return block;
 }
 
+// The oldest go first. The driver waits for the device before it frees one.
 static void shrink(CudaDevice *device, int64_t bytes) {
-    while (device->pool.count && (device->pool.cached > bytes || device->pool.count == CUDA_POOL_BLOCKS))
-        device->driver->release(take_kept(device, 0).address);
-}
-
-// The smallest that fits, and of those the lowest: a choice that does not depend on the order of release,
-// so that repeated runs get the same addresses. -1 if there is none.
-static int find_kept(const CudaDevice *device, int64_t bytes, int64_t spare) {
-    const CudaBlock *blocks = device->pool.blocks;
-    int best = -1;
-    for (int at = 0; at < device->pool.count; at++)
-        if (blocks[at].bytes >= bytes && blocks[at].bytes - bytes <= spare &&
-            (best < 0 || blocks[at].bytes < blocks[best].bytes ||
-             (blocks[at].bytes == blocks[best].bytes && blocks[at].address < blocks[best].address)))
-            best = at;
-    return best;
-}
-
-static int take_block(CudaDevice *device, int64_t bytes, bool exact, CudaBlock *block) {
-    int kept = find_kept(device, bytes, exact ? 0 : bytes / 8);
-    if (kept >= 0) {
-        *block = take_kept(device, kept);
-        return 0;
+    while (device->pool.count && (device->pool.cached > bytes || device->pool.count == CUDA_POOL_BLOCKS)) {
+        int oldest = 0;
+        for (int at = 1; at < device->pool.count; at++)
+            oldest = device->pool.kept[at].time < device->pool.kept[oldest].time ? at : oldest;
+        CudaBlock block = take_kept(device, oldest);
+        if (cuda_push_context(device, &(Error){0})) {
+            device->driver->release(block.address);
+            cuda_pop_context(device);
+        }
     }
-    shrink(device, device->pool.peak + ALLOWED_OVER_PEAK - device->pool.used - bytes);
+}
+
+// How many kept blocks come before this one.
+static int count_above(const CudaDevice *device, CudaBlock block) {
+    int low = 0;
+    for (int high = device->pool.count; low < high;) {
+        int middle = (low + high) / 2;
+        CudaBlock other = device->pool.kept[middle].block;
+        if (other.bytes > block.bytes || (other.bytes == block.bytes && other.address > block.address))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int ask_driver(CudaDevice *device, int64_t bytes, CudaBlock *block) {
+    const Driver *driver = device->driver;
     DeviceAddress address = 0;
-    int result = device->driver->allocate(&address, (size_t)bytes);
-    if (result == CUDA_OUT_OF_MEMORY && device->pool.count) {
-        shrink(device, 0);
-        result = device->driver->allocate(&address, (size_t)bytes);
-    }
+    int result = driver->context_push(device->context);
+    if (result)
+        return result;
+    result = driver->allocate(&address, (size_t)bytes);
+    cuda_pop_context(device);
     if (result == 0)
         *block = (CudaBlock){address, bytes};
     return result;
+}
+
+// Takes the smallest that fits, and of those the lowest: a choice that does not depend on the order of
+// release, so that repeated runs get the same addresses.
+static int take_block(CudaDevice *device, int64_t bytes, bool exact, CudaBlock *block) {
+    int best = count_above(device, (CudaBlock){0, bytes}) - 1;
+    if (best >= 0 && device->pool.kept[best].block.bytes - bytes <= (exact ? 0 : bytes / 8)) {
+        *block = take_kept(device, best);
+        return 0;
+    }
+    int64_t peak = device->pool.peak;
+    shrink(device, peak + larger(peak, ALLOWED_OVER_PEAK) - device->pool.used - bytes);
+    int result = ask_driver(device, bytes, block);
+    if (result != CUDA_OUT_OF_MEMORY || !device->pool.count)
+        return result;
+    shrink(device, 0);
+    return ask_driver(device, bytes, block);
 }
 
 bool cuda_allocate(CudaDevice *device, int64_t bytes, bool exact, CudaBlock *block, Error *error) {
@@ -77,7 +100,10 @@ void cuda_release(CudaDevice *device, CudaBlock *block) {
         return;
     pthread_mutex_lock(&device->lock);
     shrink(device, INT64_MAX);
-    device->pool.blocks[device->pool.count++] = *block;
+    KeptBlock *kept = device->pool.kept;
+    int at = count_above(device, *block);
+    memmove(&kept[at + 1], &kept[at], (size_t)(device->pool.count++ - at) * sizeof *kept);
+    kept[at] = (KeptBlock){*block, ++device->pool.clock};
     device->pool.used -= block->bytes;
     device->pool.cached += block->bytes;
     pthread_mutex_unlock(&device->lock);
