@@ -46,8 +46,7 @@ static bool print(Module *optimised, const Target *target, int form, FILE *strea
 
 static bool run(void *program, RunOptions options, const void *const *parameters, void *const *results,
                 Error *error) {
-    (void)options;
-    return cuda_run_from_host(program, parameters, results, error);
+    return cuda_run_from_host(program, options.host, parameters, results, error);
 }
 
 static void release(void *program) {

@@ -21,9 +21,11 @@ static bool allocate_blocks(const CudaExecutable *executable, SlotKind kind, Cud
 
 bool cuda_arguments_open(CudaArguments *arguments, CudaExecutable *executable, const void *const *parameters,
                          Error *error) {
-    *arguments = (CudaArguments){cuda_enter(executable->device, error), executable,
+    *arguments = (CudaArguments){cuda_enter(executable->device, error),
+                                 executable,
                                  calloc((size_t)executable->parameter_count + 1, sizeof(CudaBlock)),
-                                 calloc((size_t)executable->result_count + 1, sizeof(CudaBlock))};
+                                 calloc((size_t)executable->result_count + 1, sizeof(CudaBlock)),
+                                 {0}};
     if (!arguments->parameters || !arguments->results)
         return fail(error, "out of memory");
     bool succeeded =
@@ -41,7 +43,8 @@ bool cuda_arguments_run(CudaArguments *arguments, Error *error) {
     CudaExecutable *executable = arguments->executable;
     release_blocks(executable->device, arguments->results, executable->result_count);
     return allocate_blocks(executable, SLOT_RESULT, arguments->results, error) &&
-           cuda_run(arguments->queue, executable, arguments->parameters, arguments->results, error);
+           cuda_run(arguments->queue, executable, arguments->host, arguments->parameters, arguments->results,
+                    error);
 }
 
 void cuda_arguments_close(CudaArguments *arguments) {
@@ -66,11 +69,13 @@ static bool download_results(const CudaArguments *arguments, void *const *result
     return cuda_wait(arguments->queue, error) && succeeded;
 }
 
-bool cuda_run_from_host(CudaExecutable *executable, const void *const *parameters, void *const *results,
-                        Error *error) {
+bool cuda_run_from_host(CudaExecutable *executable, RunHost host, const void *const *parameters,
+                        void *const *results, Error *error) {
     CudaArguments arguments;
-    bool succeeded = cuda_arguments_open(&arguments, executable, parameters, error) &&
-                     cuda_arguments_run(&arguments, error) && download_results(&arguments, results, error);
+    bool succeeded = cuda_arguments_open(&arguments, executable, parameters, error);
+    arguments.host = host;
+    succeeded =
+        succeeded && cuda_arguments_run(&arguments, error) && download_results(&arguments, results, error);
     cuda_arguments_close(&arguments);
     return succeeded;
 }

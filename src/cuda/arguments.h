@@ -7,6 +7,7 @@ typedef struct {
     CudaQueue *queue;
     CudaExecutable *executable;
     CudaBlock *parameters, *results;
+    RunHost host; // Opening leaves it empty.
 } CudaArguments;
 
 // Enters the device and copies the parameters to it. Close the arguments, on the same thread, even if
@@ -18,5 +19,5 @@ bool cuda_arguments_run(CudaArguments *arguments, Error *error);
 void cuda_arguments_close(CudaArguments *arguments); // Harmless on zeroed ones.
 
 // All of the above, and the copy of the results back.
-bool cuda_run_from_host(CudaExecutable *executable, const void *const *parameters, void *const *results,
-                        Error *error);
+bool cuda_run_from_host(CudaExecutable *executable, RunHost host, const void *const *parameters,
+                        void *const *results, Error *error);

@@ -33,5 +33,5 @@ void cuda_unload(CudaExecutable *executable); // Harmless on NULL.
 
 // Runs after what is in the queue, and returns when it is all over, even on failure. Parameters are only
 // read, and results overlap nothing. Several threads may run one executable at once.
-bool cuda_run(CudaQueue *queue, CudaExecutable *executable, const CudaBlock *parameters,
+bool cuda_run(CudaQueue *queue, CudaExecutable *executable, RunHost host, const CudaBlock *parameters,
               const CudaBlock *results, Error *error);

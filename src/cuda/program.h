@@ -18,6 +18,8 @@ typedef enum {
     GPU_STEP_WHILE,       // Slot: the pred that the first list leaves. Lists: the condition, then the body.
     GPU_STEP_CONDITIONAL, // Slot: a pred of one byte (lists: true, false), or an s32 that picks a list, the
                           // last if it is out of range.
+    GPU_STEP_CALL,        // Custom call number `function`. Slots: its operands, then its results. The one
+                          // number says how many are operands.
 } GpuStepKind;
 
 typedef struct GpuStep GpuStep;
@@ -45,6 +47,7 @@ typedef struct {
     const GpuFunction *functions;
     const Slot *slots;
     const char *constants;
-    int64_t constant_bytes, temporary_bytes;
+    const void *calls; // The records of the custom calls.
+    int64_t constant_bytes, temporary_bytes, call_bytes;
     GpuSteps steps;
 } GpuProgram;

@@ -15,6 +15,7 @@ enum { POISON = 0xff, COMPARED_BYTES = 1 << 20 };
 typedef struct {
     CudaQueue *queue;
     const CudaExecutable *executable;
+    RunHost host;
     const CudaBlock *parameters, *results;
     CudaLauncher *launcher;
     DeviceAddress *addresses; // By slot.
@@ -179,9 +180,9 @@ static bool check_arguments(const Run *run) {
     return true;
 }
 
-bool cuda_run(CudaQueue *queue, CudaExecutable *executable, const CudaBlock *parameters,
+bool cuda_run(CudaQueue *queue, CudaExecutable *executable, RunHost host, const CudaBlock *parameters,
               const CudaBlock *results, Error *error) {
-    Run run = {queue, executable, parameters, results, .error = error};
+    Run run = {queue, executable, host, parameters, results, .error = error};
     run.addresses = malloc(((size_t)executable->slot_count + 1) * sizeof *run.addresses);
     if (!run.addresses)
         fail(error, "out of memory");

@@ -97,7 +97,8 @@ static const ForeignOp *find_foreign_op(Text name) {
 
 bool look_up_op(Reader *reader, Instruction *instruction) {
     for (instruction->opcode = 0; instruction->opcode < OP_COUNT; instruction->opcode++)
-        if (text_is(instruction->name, op_info[instruction->opcode].hlo_name))
+        if (instruction->opcode != OP_CUSTOM_CALL &&
+            text_is(instruction->name, op_info[instruction->opcode].hlo_name))
             return true;
     instruction->opcode = OP_COPY; // Like a copy, the foreign ops have no attributes of their own.
     return find_foreign_op(instruction->name) ||

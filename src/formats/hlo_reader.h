@@ -3,7 +3,7 @@
 
 #include "formats/hlo_syntax.h"
 #include "formats/scanner.h"
-#include "ir/builder.h"
+#include "ir/custom_call.h"
 
 #include <locale.h>
 
@@ -70,7 +70,6 @@ typedef struct {
 } Instruction;
 
 // In hlo_values.c.
-extern const Shape token_shape; // A token orders side effects. There are none, so it is an empty array.
 bool make_tuple(Reader *reader, ValueList items, Position position, Value *tuple);
 Value array_value(Node *node);
 Node *value_node(Reader *reader, const Value *array);

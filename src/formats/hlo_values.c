@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-const Shape token_shape = {TYPE_PRED, 1, (const int64_t[]){0}};
-
 bool make_tuple(Reader *reader, ValueList items, Position position, Value *tuple) {
     int64_t depth = 0, parts = items.count;
     FOR_EACH (item, items) {

@@ -190,13 +190,16 @@ static bool fill_program(Build *build, GpuProgram *program, Error *error) {
     if (!constants)
         return false;
     plan_fill_slots(plan, slots, constants);
-    slots[plan->buffers.count] = (Slot){SLOT_TEMPORARY, build->scratch_bytes, plan->temporary_bytes};
+    slots[plan->buffers.count] =
+        (Slot){.kind = SLOT_TEMPORARY, .bytes = build->scratch_bytes, .place = plan->temporary_bytes};
     program->function_count = build->functions.count;
     program->slot_count = plan->buffers.count + 1;
     program->modules = modules;
     program->functions = functions;
     program->slots = slots;
     program->constants = constants;
+    program->calls = plan->calls.items;
+    program->call_bytes = plan->calls.count * (int64_t)sizeof(int64_t);
     program->constant_bytes = plan->constant_bytes;
     program->temporary_bytes = plan->temporary_bytes + build->scratch_bytes;
     return true;

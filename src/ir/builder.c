@@ -91,12 +91,14 @@ Node *build_node(Builder *builder, const Node *prototype) {
     if (node.opcode == OP_RESULT && node.operands[0]->opcode == OP_TUPLE)
         return node.operands[0]->operands[attribute_value(&node, RESULT_NUMBER)];
     uint64_t hash = hash_node(&node);
-    Node *made = table_find(&builder->interned, hash, nodes_match, &node);
+    bool is_shared = !node_has_effects(&node);
+    Node *made = is_shared ? table_find(&builder->interned, hash, nodes_match, &node) : NULL;
     if (!made && builder->simplify && !builder->error->failed && node.opcode != OP_TUPLE)
         made = builder->simplify(builder, &node);
     if (!made) {
         made = add_node(builder, &node);
-        table_insert(builder->arena, &builder->interned, hash, made);
+        if (is_shared)
+            table_insert(builder->arena, &builder->interned, hash, made);
     }
     return made;
 }
@@ -152,16 +154,22 @@ const Graph *builder_finish(Builder *builder, int result_count, Node *const *res
     bool *live = NEW_ARRAY(arena, bool, builder->nodes.count);
     for (int at = 0; at < result_count; at++)
         live[results[at]->id] = true;
-    for (int at = builder->nodes.count - 1; at >= 0; at--)
-        for (int operand = 0; live[at] && operand < builder->nodes.items[at]->operand_count; operand++)
-            live[builder->nodes.items[at]->operands[operand]->id] = true;
+    bool has_effects = false;
+    for (int at = builder->nodes.count - 1; at >= 0; at--) {
+        const Node *node = builder->nodes.items[at];
+        if (node_has_effects(node))
+            live[at] = has_effects = true;
+        for (int operand = 0; live[at] && operand < node->operand_count; operand++)
+            live[node->operands[operand]->id] = true;
+    }
 
     Node **nodes = NEW_ARRAY(arena, Node *, builder->nodes.count);
     Graph graph = {.id = (int)builder->module->graphs.count,
                    .parameter_count = builder->parameters.count,
                    .result_count = result_count,
                    .nodes = nodes,
-                   .results = COPY_ARRAY(arena, Node *, results, result_count)};
+                   .results = COPY_ARRAY(arena, Node *, results, result_count),
+                   .has_effects = has_effects};
     FOR_EACH (parameter, builder->parameters)
         nodes[graph.node_count++] = *parameter;
     FOR_EACH (node, builder->nodes)

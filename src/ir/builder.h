@@ -1,4 +1,5 @@
 // Building graphs. Equal nodes are made once, and nodes that lead to no result are dropped at the end.
+// A node with side effects is the exception to both, so build one only if it is to run.
 //
 // The build functions copy their arguments, but for a constant's data. They check nothing and never
 // return NULL; verify_node does the checking. After a failure, builder_finish returns NULL.

@@ -14,6 +14,13 @@ void module_release(Module *module) {
     arena_release(&module->arena);
 }
 
+bool node_has_effects(const Node *node) {
+    for (int at = 0; at < node->graph_count; at++)
+        if (node->graphs[at] && node->graphs[at]->has_effects) // A graph is NULL after a failure.
+            return true;
+    return node->opcode == OP_CUSTOM_CALL && attribute_value(node, CUSTOM_CALL_HAS_EFFECT);
+}
+
 bool node_is_elementwise(const Node *node) {
     return node_has_trait(node, TRAIT_ELEMENTWISE) && !node_is_view(node);
 }

@@ -2,6 +2,7 @@
 //
 // A node with exactly one result is that value itself. The values of any other node are reached through
 // OP_RESULT nodes. A graph sees only its own parameters. Equal graphs of one module are the same object.
+// Nodes with side effects need no user, are never merged, and must keep their order among themselves.
 #pragma once
 
 #include "base/table.h"
@@ -28,14 +29,16 @@ struct Node {
 struct Graph {
     int id; // Its number within the module, above those of the graphs that it uses.
     int node_count, parameter_count, result_count;
-    Node *const *nodes; // The parameters first, in order. Every other node leads to a result.
+    Node *const *nodes; // The parameters first, in order. Every other node leads to a result or an effect.
     Node *const *results;
+    bool has_effects;
 };
 
 typedef struct {
     Arena arena;
     const char *name;
     const Graph *entry;
+    const bool *donated; // For each parameter of the entry, whether a result may take its memory. Or NULL.
     Table graphs;
     Position elided_constant; // Of the first `{...}` in the source, read as zeros. Line 0 if there is none.
 } Module;
@@ -59,6 +62,7 @@ static inline bool node_updates_in_runs(const Node *node) {
     return node->opcode == OP_SCATTER && node->attributes[SCATTER_RUN_DIMENSION].count;
 }
 
+bool node_has_effects(const Node *node); // Its own, or those of its graphs.
 bool node_is_elementwise(const Node *node);
 // Whether the node names its operand's bytes anew: a reshape, or a bitcast-convert that changes the rank.
 bool node_is_view(const Node *node);

@@ -10,7 +10,7 @@ enum {
     TRAIT_ELEMENTWISE = 1 << 0, // Operands and result all have the same sizes.
     TRAIT_COMMUTATIVE = 1 << 1,
     TRAIT_MOVEMENT = 1 << 2, // Each result element is a copy of an operand element.
-    TRAIT_CONTROL = 1 << 3,  // Its graphs work on whole tensors. Other ops' graphs work on scalars.
+    TRAIT_CONTROL = 1 << 3,  // It hands whole tensors on. Other ops' graphs work on scalars.
     TRAIT_MATH = 1 << 4,     // On floats, the result is close to exact but not exactly rounded.
 };
 
@@ -27,6 +27,8 @@ enum { SORT_DIMENSION, SORT_IS_STABLE, SORT_ATTRIBUTES };
 enum { TOP_K_LARGEST, TOP_K_ATTRIBUTES };
 enum { SCAN_DIMENSION, SCAN_IS_REVERSED, SCAN_ATTRIBUTES };
 enum { SLIDE_STRIDES, SLIDE_DILATIONS, SLIDE_ATTRIBUTES };
+// The aliases give, for each result, the operand that starts out in its memory, or -1.
+enum { CUSTOM_CALL_RECORD, CUSTOM_CALL_ALIASES, CUSTOM_CALL_HAS_EFFECT, CUSTOM_CALL_ATTRIBUTES };
 
 // Gather and scatter describe the same map from a position among the slices to one in the operand.
 enum {
@@ -159,6 +161,8 @@ typedef enum { DIRECTION_EQ, DIRECTION_NE, DIRECTION_LT, DIRECTION_LE, DIRECTION
     X(WHILE,                  "while",           VARIADIC, 0, TRAIT_CONTROL) \
     /* A pred (graphs: true, false) or an s32, then the arguments of each graph in turn. */ \
     X(CONDITIONAL,            "conditional",     VARIADIC, 0, TRAIT_CONTROL) \
+    /* See ir/custom_call.h. It has no graphs. */ \
+    X(CUSTOM_CALL,            "custom-call",     VARIADIC, CUSTOM_CALL_ATTRIBUTES, TRAIT_CONTROL) \
     /* The rest are fusee's own: passes make them, and the reader takes them back. */ \
     /* a * b + c, rounded once, in f32 or f64. */ \
     X(FMA,                    "fma",                    3, 0, TRAIT_ELEMENTWISE) \

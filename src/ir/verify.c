@@ -402,6 +402,22 @@ static bool infer_conditional(Inference *inference) {
     return next == node->operand_count || reject(inference, "has more operands than its branches take");
 }
 
+static bool infer_custom_call(Inference *inference) {
+    const Node *node = inference->node;
+    Integers aliases = node->attributes[CUSTOM_CALL_ALIASES];
+    inference->result_count = aliases.count;
+    for (int at = 0; at < aliases.count && at < node_result_count(node); at++) {
+        int64_t operand = aliases.values[at];
+        if (operand >= node->operand_count)
+            return reject(inference, "has no operand %" PRId64 " for result %d to alias", operand, at);
+        if (operand >= 0 &&
+            shape_bytes(node->operands[operand]->shape) != shape_bytes(node_result_shape(node, at)))
+            return reject(inference, "aliases result %d to operand %" PRId64 ", which has another size", at,
+                          operand);
+    }
+    return true;
+}
+
 // ---- The driver
 
 typedef struct {
@@ -487,6 +503,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_FUSION] = {infer_call, .graph_count = 1},
     [OP_WHILE] = {infer_while, .graph_count = 2},
     [OP_CONDITIONAL] = {infer_conditional, .graph_count = VARIADIC},
+    [OP_CUSTOM_CALL] = {.infer = infer_custom_call},
     [OP_FMA] = {.infer = infer_wide_float},
     [OP_SLIDE] = {.infer = infer_slide},
     [OP_SCAN] = {infer_scan, .graph_count = 1},
@@ -517,6 +534,8 @@ static bool apply_rule(Inference *inference, const Node *node, Error *error) {
         if ((node->operands[at]->results != NULL) != (node->opcode == OP_RESULT))
             return reject(inference, "cannot take %s as operand %d",
                           node->opcode == OP_RESULT ? "an array" : "a tuple", at);
+    if (!node_has_trait(node, TRAIT_CONTROL) && node_has_effects(node))
+        return reject(inference, "cannot take a computation with side effects");
     if (node->operand_count)
         inference->type = operand_shape(inference, 0).type;
     if (rule->kinds && !(rule->kinds >> type_info[inference->type].kind & 1))
@@ -526,6 +545,8 @@ static bool apply_rule(Inference *inference, const Node *node, Error *error) {
 
 static Shape inferred_shape(const Inference *inference, int result) {
     const Node *node = inference->node;
+    if (node->opcode == OP_CUSTOM_CALL)
+        return node_result_shape(node, result);
     if (node_has_trait(node, TRAIT_CONTROL))
         return node->graphs[node->graph_count - 1]->results[result]->shape;
     ElementType type = inference->type;

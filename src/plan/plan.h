@@ -44,6 +44,7 @@ typedef struct {
     Steps steps;
     Buffers buffers;
     int64_t constant_bytes, temporary_bytes;
+    LIST(int64_t) calls; // For each custom call in turn, the length of its record and then the record.
     PairMap kernels;     // By graph.
     int64_t local_bytes; // The most that one needs.
 } Plan;

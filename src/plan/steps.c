@@ -70,7 +70,7 @@ LoopBuffers loop_buffers(Arena *arena, const Step *loop) {
 void plan_fill_slots(const Plan *plan, Slot *slots, char *constants) {
     FOR_EACH (item, plan->buffers) {
         const Buffer *buffer = *item;
-        slots[buffer->slot] = (Slot){buffer->kind, buffer->bytes, buffer->place};
+        slots[buffer->slot] = (Slot){.kind = buffer->kind, .bytes = buffer->bytes, .place = buffer->place};
         if (buffer->kind == SLOT_CONSTANT && buffer->bytes)
             memcpy(constants + buffer->place, buffer->data, (size_t)buffer->bytes);
     }

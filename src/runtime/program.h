@@ -43,6 +43,10 @@ typedef struct {
     int64_t bytes;
     // The parameter's or result's number, or an offset into the constants or the temporaries.
     int64_t place;
+    // Of a result: the caller may give it the very memory of the parameter numbered `donor`, if that memory
+    // is no other parameter's. Memory of its own is always right too.
+    bool has_donor;
+    int donor;
 } Slot;
 
 typedef struct {
@@ -54,13 +58,25 @@ typedef struct {
     int64_t temporary_bytes, local_bytes;
 } Program;
 
+// What a run asks of its caller, always on the calling thread. Either function may be NULL.
+typedef struct {
+    // Makes the program's custom call of this number on its operands, then its results, in the host's memory.
+    bool (*call)(void *state, int number, void *const *arrays, Error *error);
+    void *call_state;
+    // Loops ask after each millisecond or so of work. True ends the run with an error.
+    bool (*should_stop)(void *state);
+    void *stop_state;
+} RunHost;
+
 typedef struct {
     int threads; // At most this many, the caller's included. 0 means as many as the process may use.
     // Gives each slot its own allocation, ending at a guard page, and poisons all but the inputs.
     // A slot is then aligned only as far as its size is, and no two slots share memory.
     bool guarded;
+    RunHost host;
 } RunOptions;
 
-// Parameters are only read, and results overlap nothing. Several threads may run one program at once.
+// Parameters are only read and results overlap nothing, donors aside. Several threads may run one program at
+// once.
 bool program_run(const Program *program, RunOptions options, const void *const *parameters,
                  void *const *results, Error *error);

@@ -29,9 +29,10 @@ enum { ELEMENTS = GPU_BLOCK_THREADS, BYTES = 4 * ELEMENTS, MEGABYTE = 1 << 20 };
 enum { INPUT, SELECTOR, OUTPUT, CONSTANT, FIRST, SECOND, FLAG, EMPTY, SLOTS };
 
 static const Slot slots[SLOTS] = {
-    {SLOT_PARAMETER, BYTES, 0}, {SLOT_PARAMETER, 4, 1},     {SLOT_RESULT, BYTES, 0},
-    {SLOT_CONSTANT, BYTES, 16}, {SLOT_TEMPORARY, BYTES, 0}, {SLOT_TEMPORARY, BYTES, BYTES},
-    {SLOT_TEMPORARY, 1, 2048},  {SLOT_RESULT, 0, 1},
+    {SLOT_PARAMETER, BYTES, .place = 0}, {SLOT_PARAMETER, 4, .place = 1},
+    {SLOT_RESULT, BYTES, .place = 0},    {SLOT_CONSTANT, BYTES, .place = 16},
+    {SLOT_TEMPORARY, BYTES, .place = 0}, {SLOT_TEMPORARY, BYTES, .place = BYTES},
+    {SLOT_TEMPORARY, 1, .place = 2048},  {SLOT_RESULT, 0, .place = 1},
 };
 
 #define ARRAY(Type, ...) ((const Type[]){__VA_ARGS__})
@@ -146,7 +147,8 @@ static int run(CudaExecutable *executable, int first, int32_t selector, Error *e
     int32_t input[ELEMENTS], output[ELEMENTS];
     for (int at = 0; at < ELEMENTS; at++)
         input[at] = first + at;
-    if (!cuda_run_from_host(executable, (const void *[]){input, &selector}, (void *[]){output, NULL}, error))
+    if (!cuda_run_from_host(executable, (RunHost){0}, (const void *[]){input, &selector},
+                            (void *[]){output, NULL}, error))
         return INT32_MIN;
     for (int at = 0; at < ELEMENTS; at++)
         if (output[at] != output[0] + at)
@@ -215,16 +217,16 @@ TEST(graphs_follow_their_addresses_and_are_bounded) {
         CudaBlock output = {outputs.address + (DeviceAddress)(turn / 2) * BYTES, BYTES};
         values[0] = turn;
         assert_true(cuda_upload(queue, input.address, values, BYTES, &error));
-        assert_true(
-            cuda_run(queue, executable, (CudaBlock[]){input, input}, (CudaBlock[]){output, {0}}, &error));
+        assert_true(cuda_run(queue, executable, (RunHost){0}, (CudaBlock[]){input, input},
+                             (CudaBlock[]){output, {0}}, &error));
         assert_true(cuda_download(queue, values, output.address, 4, &error) && cuda_wait(queue, &error));
         assert_int_equal(values[0], turn + 11);
     }
     assert_int_equal(seen.graphs_made, PLACES);
     assert_in_range(seen.graphs_alive, 1, PLACES - 1);
     CudaBlock crooked = {outputs.address + 4, BYTES};
-    assert_false(
-        cuda_run(queue, executable, (CudaBlock[]){input, input}, (CudaBlock[]){crooked, {0}}, &error));
+    assert_false(cuda_run(queue, executable, (RunHost){0}, (CudaBlock[]){input, input},
+                          (CudaBlock[]){crooked, {0}}, &error));
     expect_message(&error, "result 0 needs 1024 bytes that start on a multiple of 16");
     cuda_release(&device, &input);
     cuda_release(&device, &outputs);

@@ -16,8 +16,10 @@
 enum { LENGTH = 100003, BYTES = LENGTH * 4, FLUSH_SUBNORMALS = 0x8040 };
 enum { INPUT, OUTPUT, FACTOR, TEMPORARY, SLOTS };
 
-static const Slot layout[SLOTS] = {
-    {SLOT_PARAMETER, BYTES, 0}, {SLOT_RESULT, BYTES, 0}, {SLOT_CONSTANT, 4, 4}, {SLOT_TEMPORARY, BYTES, 64}};
+static const Slot layout[SLOTS] = {{SLOT_PARAMETER, BYTES, .place = 0},
+                                   {SLOT_RESULT, BYTES, .place = 0},
+                                   {SLOT_CONSTANT, 4, .place = 4},
+                                   {SLOT_TEMPORARY, BYTES, .place = 64}};
 static float input[LENGTH], output[LENGTH];
 
 static bool run(void (*entry)(RunContext *), RunOptions options, Error *error) {
@@ -103,7 +105,7 @@ TEST(running_out_of_memory_is_an_error) {
     Error error = {0};
     assert_false(run(sort_beyond_memory, (RunOptions){0}, &error));
     assert_non_null(strstr(error.message, "out of memory"));
-    Slot huge = {SLOT_TEMPORARY, process_memory_bytes() + 1, 0};
+    Slot huge = {SLOT_TEMPORARY, process_memory_bytes() + 1, .place = 0};
     Program program = {.entry = halve, .slot_count = 1, .slots = &huge, .temporary_bytes = huge.bytes};
     for (int guarded = 0; guarded < 2; guarded++) {
         error = (Error){0};
