@@ -81,9 +81,15 @@ target_link_options(fusee_library PRIVATE
 
 add_executable(fusee src/cli/main.c)
 target_link_libraries(fusee fusee_library fusee_headers)
-set_target_properties(fusee PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-install(TARGETS fusee fusee_library)
-install(FILES include/fusee.h TYPE INCLUDE)
+set_target_properties(fusee PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS fusee fusee_library COMPONENT system)
+install(FILES include/fusee.h TYPE INCLUDE COMPONENT system)
+install(FILES NOTICES.txt TYPE DOC COMPONENT system)
+
+# A wheel cannot hold links, so there the library has only the name that the loader asks for.
+set(WHEEL COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS fusee DESTINATION fusee/bin ${WHEEL})
+install(TARGETS fusee_library LIBRARY DESTINATION fusee/lib NAMELINK_SKIP ${WHEEL})
 
 # The Python package, as links into this tree, for PYTHONPATH=build/python.
 file(GLOB PYTHON_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} python/*/*.py)

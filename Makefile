@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.inc')
 
-.PHONY: all example gpu-bundle test test-plain test-sanitized lint format install clean
+.PHONY: all example wheel gpu-bundle test test-plain test-sanitized test-jax lint format install clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -19,22 +19,31 @@ build-sanitized/build.ninja:
 example: all
 	build/fusee run examples/softmax.hlo
 
-# All that bench/gpu.py needs on a machine with a GPU and JAX. The command finds its library in ../lib.
+# Packs what is in build/. auditwheel checks the wheel, and names it for the systems that it runs on.
+wheel: all
+	rm -rf build/wheel dist
+	$(VENV)/pip wheel --quiet --no-deps --no-build-isolation --config-settings build-dir=build \
+	    --wheel-dir build/wheel .
+	PATH="$(abspath $(VENV)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+# All that bench/gpu.py needs on a machine with a GPU and JAX. The command and the Python package share a library.
 BUNDLE := build/fusee-gpu
 gpu-bundle: all
 	rm -rf $(BUNDLE)
 	cmake --install build --prefix $(BUNDLE) --strip
-	cp $(addprefix bench/,gpu.py gpu_workloads.py runners.py agreement.py compare_hlo.py) $(BUNDLE)
+	cp -r bench/*.py python $(BUNDLE)
+	ln -s ../../bin ../../lib $(BUNDLE)/python/fusee
+	cp -r examples/jax $(BUNDLE)/examples
 	python3 -B tests/random_programs.py --count 400 --output $(BUNDLE)/programs
 	tar -czf $(BUNDLE).tar.gz -C $(dir $(BUNDLE)) $(notdir $(BUNDLE))
 	@du -h $(BUNDLE).tar.gz
 
-test: test-plain test-sanitized
+test: test-plain test-sanitized test-jax
 
 define test-in
 	ninja -C $(1) -j$(JOBS) tests
 	ctest --test-dir $(1) -j$(JOBS) --output-on-failure --timeout 600
-	FUSEE=$(CURDIR)/$(1)/fusee $(VENV)/pytest -n $(JOBS)
+	FUSEE=$(CURDIR)/$(1)/fusee $(VENV)/pytest -n $(JOBS) --ignore tests/jax
 endef
 
 test-plain: build/build.ninja
@@ -45,6 +54,10 @@ test-sanitized: export ASAN_OPTIONS = exitcode=99:allocator_may_return_null=1
 test-sanitized: export UBSAN_OPTIONS = exitcode=99:print_stacktrace=1
 test-sanitized: build-sanitized/build.ninja
 	$(call test-in,build-sanitized)
+
+test-jax: wheel
+	$(VENV)/pip install --quiet --no-deps --force-reinstall dist/*.whl
+	$(VENV)/pytest -n $(JOBS) tests/jax
 
 lint: build/build.ninja
 	@clang-format-19 --dry-run --Werror $(C_FILES)
@@ -62,4 +75,4 @@ install: all
 	cmake --install build --prefix $(PREFIX)
 
 clean:
-	rm -rf build build-sanitized
+	rm -rf build build-sanitized dist
