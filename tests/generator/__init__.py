@@ -4,7 +4,7 @@ A program grows by rules, each of which takes a value and adds a few instruction
 module registers its rules.
 """
 
-from . import contractions, control, elementwise, indexing, movement, reductions, sorting
+from . import contractions, control, elementwise, indexing, movement, reductions, sorting, traps
 from .computation import generate
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "movement",
     "reductions",
     "sorting",
+    "traps",
 ]

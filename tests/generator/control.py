@@ -132,7 +132,8 @@ def while_loop(c, x):
         limit_at = len(body.parameters)
         body.capture(c.apply("minimum", c.raw_input("s32", ()), 3 if c.program.is_large or c.depth else 7))
     grow_body(body)
-    results = [body.apply("add", counter, c.random.choice([1, 1, 1, 2])), *next_state(body, state, counter)]
+    stride = c.random.choice([1, 1, 1, 1, 2, 3, 5])  # A long one overshoots the limit.
+    results = [body.apply("add", counter, stride), *next_state(body, state, counter)]
     results += body.parameters[len(results) :]  # What the body captured is invariant.
     attributes = {"condition": loop_condition(c, results, limit_at), "body": body.finish(results, True, True)}
     final = c.emit_tuple(results, "while", c.pack(body.captured), **attributes)
