@@ -12,6 +12,8 @@ from typing import Any
 
 from jax._src.interpreters import mlir
 
+from fusee import is_fusee
+
 GENERAL = {
     "threefry2x32",  # Unrolled, it fuses with what uses the bits.
     "select_and_scatter_add",  # Needs no padded copy.
@@ -31,5 +33,5 @@ def prefer_general_rules() -> None:
 
 def _lower(ours: Callable, stock: Callable, context: Any, /, *operands: Any, **parameters: Any) -> Any:
     backend = context.module_context.backend  # None for jax.export, whose result may run anywhere.
-    rule = ours if backend is not None and "fusee" in backend.platform_version else stock
+    rule = ours if backend is not None and is_fusee(backend) else stock
     return rule(context, *operands, **parameters)

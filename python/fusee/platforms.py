@@ -14,7 +14,7 @@ import jax
 from jax._src import distributed, xla_bridge
 from jax._src.lib import xla_client
 
-from fusee import LIBRARY
+from fusee import LIBRARY, dlpack, handlers, lowering
 
 TARGETS = {"fusee": "cpu", "fusee_cuda": "cuda", "fusee_cuda_sim": "cuda-sim"}
 
@@ -41,12 +41,13 @@ def register() -> None:
     if "gpu" not in named:
         aliases["gpu"] += [name for name in ours if name != "fusee"]
     jax.config.update("jax_platforms", ",".join(dict.fromkeys(keys.get(name, name) for name in started)))
+    handlers.watch_registrations()
 
 
 def _make_client(target: str) -> xla_client.Client:
     _refuse_several_devices(target)
     _load_plugin()
-    return xla_client.make_c_api_client("fusee", {"target": target})
+    return xla_client.make_c_api_client("fusee", {"target": target, **handlers.client_options()})
 
 
 def _refuse_several_devices(target: str) -> None:
@@ -67,8 +68,7 @@ def _refuse_several_devices(target: str) -> None:
 
 @functools.cache
 def _load_plugin() -> None:
-    from fusee import lowering
-
     xla_client.load_pjrt_plugin_dynamically("fusee", str(LIBRARY))
     xla_client.initialize_pjrt_plugin("fusee")
     lowering.prefer_general_rules()
+    dlpack.allow_copies()
