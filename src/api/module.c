@@ -10,6 +10,25 @@ static bool check_length(size_t length, Error *error) {
     return length <= LONGEST_TEXT || fail(error, "the text is over the limit of %d bytes", LONGEST_TEXT);
 }
 
+// HLO text gives no parameter up, and its tokens are plain empty arrays.
+static const Port *plain_ports(Module *module, int count) {
+    Port *ports = NEW_ARRAY(&module->arena, Port, count);
+    for (int at = 0; at < count; at++)
+        ports[at].aliased_result = -1;
+    return ports;
+}
+
+static bool read_any_format(FuseeModule *module, const char *input, size_t length, Error *error) {
+    Module *source = &module->source;
+    if (mlir_is_format_of(input, length))
+        return mlir_read(source, input, length, &module->signature, error);
+    if (!hlo_read(source, input, length, error))
+        return false;
+    module->signature.parameters = plain_ports(source, source->entry->parameter_count);
+    module->signature.results = plain_ports(source, source->entry->result_count);
+    return true;
+}
+
 FuseeModule *api_read(const char *text, size_t length, Error *error) {
     FuseeModule *module = calloc(1, sizeof *module);
     if (!module) {
@@ -18,7 +37,7 @@ FuseeModule *api_read(const char *text, size_t length, Error *error) {
     }
     module->references = 1;
     if (check_length(length, error) && module_open(&module->source, error) &&
-        hlo_read(&module->source, text, length, error))
+        read_any_format(module, text, length, error))
         return module;
     module_release(&module->source);
     free(module);

@@ -30,12 +30,6 @@ static const char *const harmless_attributes[] = {
     "schedule",
 };
 
-// Custom calls that only say where or how their operand should be kept.
-static const char *const annotation_targets[] = {
-    "Sharding",   "LayoutConstraint", "annotate_device_placement",
-    "MoveToHost", "MoveToDevice",     "xla.sdy.FuncResultSharding",
-};
-
 static Integers repeat(Reader *reader, int count, int64_t value) {
     int64_t *values = NEW_ARRAY(&reader->scratch, int64_t, count);
     for (int at = 0; at < count; at++)
@@ -239,7 +233,7 @@ static bool read_other_attribute(Reader *reader, Instruction *instruction, Text 
                        TEXT_ARGUMENTS(instruction->name), TEXT_ARGUMENTS(name));
     if (!scan_quoted(scanner, &value))
         return false;
-    instruction->is_annotation = text_find(value, annotation_targets, COUNT_OF(annotation_targets)) >= 0;
+    instruction->is_annotation = is_annotation_target(value);
     return instruction->is_annotation ||
            fail_at(reader->error, instruction->position, "the custom call '%.*s' is not supported",
                    TEXT_ARGUMENTS(value));

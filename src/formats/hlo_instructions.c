@@ -215,11 +215,7 @@ static bool gather_operands(Reader *reader, const Instruction *instruction, Node
         operands[node->operand_count++] = value_node(reader, array);
     }
     node->operands = operands;
-    if ((node->opcode == OP_SELECT || node->opcode == OP_CLAMP) && arrays.count == 3)
-        for (int at = 0; at <= (node->opcode == OP_CLAMP ? 2 : 0); at += 2)
-            if (!operands[at]->shape.rank)
-                operands[at] = build_broadcast(&reader->scope->builder, operands[at],
-                                               shape_sizes(operands[1]->shape), (Integers){0});
+    broadcast_scalar_operands(&reader->scope->builder, node->opcode, arrays.count, operands);
     return true;
 }
 

@@ -1,6 +1,7 @@
 // What the files of the HLO reader share.
 #pragma once
 
+#include "formats/conventions.h"
 #include "formats/hlo_syntax.h"
 #include "formats/scanner.h"
 #include "ir/custom_call.h"
@@ -9,7 +10,6 @@
 
 enum {
     MAX_TEXT_NESTING = 64,     // Of tuples, of instructions as operands, and of computations as attributes.
-    MAX_CALL_DEPTH = 200,      // Later stages recurse on it.
     MAX_TUPLE_PARTS = 1 << 16, // Tuples of tuples can double in size with each line.
 };
 

@@ -222,7 +222,7 @@ static Node **copy_nodes(Builder *builder, const Graph *graph, Node *const *argu
         }
         if (builder->error->failed)
             break;
-        if (node.position.line)
+        if (position_is_known(node.position))
             builder->position = node.position;
         // A result of a tuple is a value that the rule has already seen.
         bool is_new = node.opcode != OP_RESULT || node.operands[0]->opcode != OP_TUPLE;

@@ -18,6 +18,26 @@ Text mlir_normal_name(Text name) {
     return name;
 }
 
+// Booleans come as one bit each, as one byte each, or as one byte of equal bits for a splat.
+bool mlir_unpack_tensor(Arena *arena, const uint8_t *raw, int64_t size, MlirAttribute *tensor, Error *error) {
+    Shape shape = tensor->type->shape;
+    int64_t length = shape_bytes(shape);
+    bool is_pred = shape.type == TYPE_PRED;
+    bool is_packed = is_pred && size == ceiling_divide(length, 8) && size != length;
+    tensor->is_splat = size == type_bytes(shape.type) && (!is_packed || *raw == 0 || *raw == 0xFF);
+    if (tensor->is_splat)
+        length = size;
+    else if (!is_packed && size != length)
+        return false;
+    uint8_t *data = arena_try_allocate(arena, (size_t)length, error);
+    if (data && length && !is_pred)
+        memcpy(data, raw, (size_t)length);
+    for (int64_t at = 0; data && is_pred && at < length; at++)
+        data[at] = is_packed ? raw[at / 8] >> at % 8 & 1 : raw[at] != 0;
+    tensor->data = data;
+    return data;
+}
+
 const MlirAttribute *mlir_find(MlirEntries entries, const char *name) {
     FOR_EACH (entry, entries)
         if (text_is(entry->name, name))

@@ -97,6 +97,10 @@ struct MlirOp {
 // The normal form of a name such as "stablehlo.add" or "vhlo.add_v1". It points into `name`.
 Text mlir_normal_name(Text name);
 
+// Gives a tensor, whose type is set, a copy of elements in MLIR's raw form. Returns false if memory runs out,
+// or, with no error, if their size fits neither the shape nor a splat.
+bool mlir_unpack_tensor(Arena *arena, const uint8_t *raw, int64_t size, MlirAttribute *tensor, Error *error);
+
 const MlirAttribute *mlir_find(MlirEntries entries, const char *name); // NULL if absent.
 // These take NULL too, and tell whether the attribute is of the kind.
 bool mlir_integer(const MlirAttribute *attribute, int64_t *value);

@@ -48,7 +48,7 @@ Node node_on_values(Builder *builder, const Node *node, Node *const *values, Nod
     operands->count = 0;
     for (int at = 0; at < node->operand_count; at++)
         PUSH(builder->arena, operands, values[node->operands[at]->id]);
-    if (node->position.line)
+    if (position_is_known(node->position))
         builder->position = node->position;
     Node prototype = *node;
     prototype.operands = operands->items;

@@ -147,7 +147,7 @@ bool evaluate_node(Evaluator *evaluator, const Node *node, Rounding rounding, Ar
     release_all(operands, node->operand_count);
     scratch_rewind(evaluator, mark);
     if (evaluator->error->failed && !evaluator->error->position.line)
-        evaluator->error->position = node->position;
+        evaluator->error->position = (Position){.line = node->position.line, .column = node->position.column};
     return !evaluator->error->failed;
 }
 
