@@ -1,12 +1,14 @@
-"""Writes src/math/coefficients.h to standard output. Needs mpmath.
+"""Writes a header of coefficients to standard output. Needs mpmath.
 
-    python3 tools/fit_polynomials.py | clang-format-19 > src/math/coefficients.h
+    python3 tools/fit_polynomials.py elementary | clang-format-19 > src/math/coefficients.h
+    python3 tools/fit_polynomials.py special | clang-format-19 > src/math/special_coefficients.h
 
 Each polynomial has the fewest terms whose weighted minimax error, found by Remez exchange on a grid, meets
 the tolerance of its precision. The weight turns the polynomial's error into the relative error of the
 function built on it. Coefficients are rounded one at a time, and later ones make up for earlier ones.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, groupby
@@ -52,7 +54,7 @@ def odd_fit(name: str, function: Callable[[mpf], mpf], limit: float) -> Fit:
     )
 
 
-def fits(precision: Precision) -> list[Fit]:
+def elementary_fits(precision: Precision) -> list[Fit]:
     is_double = precision is DOUBLE
     mantissas = (0.5**0.5 - 1, 2**0.5 - 1)
     largest_ratio = 3 - 8**0.5  # Of (m - 1) / (m + 1).
@@ -113,6 +115,85 @@ def fits(precision: Precision) -> list[Fit]:
     ]
 
 
+def relative_fit(
+    name: str, meaning: str, interval: tuple[float, float], function: Callable[[mpf], mpf]
+) -> Fit:
+    return Fit(name, meaning, interval, function, lambda x: 1 / abs(function(x)))
+
+
+def inverse_erf_ratio(w: mpf) -> mpf:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+def scaled_erfc(x: mpf) -> mpf:
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def stirling_rest(x: mpf) -> mpf:
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
+def special_fits(precision: Precision) -> list[Fit]:
+    is_double = precision is DOUBLE
+    digamma_root = mp.findroot(mp.digamma, 1.46)
+    return [
+        odd_fit("asin", mp.asin, 0.5),
+        relative_fit(
+            "erfc",
+            "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (1 + 2x)",
+            (-1, 0.81 if is_double else 0.55),
+            lambda t: scaled_erfc(3 * (1 + t) / (1 - t)),
+        ),
+        relative_fit(
+            "erf_inv",
+            "erf_inv(x) = x P(w - 2), for w = -log(1 - x^2) up to 4",
+            (-2, 2),
+            lambda t: inverse_erf_ratio(t + 2),
+        ),
+        relative_fit(
+            "erf_inv_tail",
+            "erf_inv(x) = x sqrt(w) P(1 / sqrt(w) - 3 / 8), for w from 4",
+            (1 / (6.01 if is_double else 4) - 0.375, 0.125),
+            lambda t: inverse_erf_ratio((t + 0.375) ** -2) * (t + 0.375),
+        ),
+        relative_fit(
+            "bessel",
+            "I1(x) = x P(x^2), up to 8",
+            (0, 64),
+            lambda z: mp.besseli(1, mp.sqrt(z)) / mp.sqrt(z),
+        ),
+        relative_fit(
+            "bessel_tail",
+            "I1(x) = exp(x) P(1 / x - 1 / 16) / sqrt(x), from 8",
+            (-1 / 16, 1 / 16),
+            lambda t: mp.besseli(1, x := 1 / (t + 0.0625)) * mp.exp(-x) * mp.sqrt(x),
+        ),
+        relative_fit("lgamma", "lgamma(2 + x) = x P(x)", (-0.5, 0.5), lambda x: mp.loggamma(2 + x) / x),
+        Fit(
+            "lgamma_tail",
+            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x, from 4.5",
+            (0, 4.5**-2),
+            lambda z: stirling_rest(1 / mp.sqrt(z)),
+            mp.sqrt,
+        ),
+        relative_fit("sin_pi", "sin(pi x) / pi = x P(x^2)", (0, 0.25), lambda z: mp.sincpi(mp.sqrt(z))),
+        relative_fit(
+            "digamma",
+            "digamma(x) = (x - its root) P(x - 3/2) / (x^2 + x), up to 3",
+            (-1.5, 1.5),
+            lambda t: mp.digamma(x := t + 1.5) * x * (x + 1) / (x - digamma_root),
+        ),
+        Fit(
+            "digamma_tail",
+            "digamma(x) = log(x) - 1 / 2x - P(1 / x^2) / x^2, from 3",
+            (0, 1 / 9),
+            lambda z: (mp.log(x := 1 / mp.sqrt(z)) - 0.5 / x - mp.digamma(x)) / z,
+            lambda z: z,
+        ),
+    ]
+
+
 def minimax(rows: list[list[mpf]], targets: list[mpf]) -> tuple[list[mpf], mpf]:
     """The combination of the columns that is closest to the targets, and its largest error."""
     terms = len(rows[0])
@@ -166,16 +247,18 @@ def literal(value: float) -> str:
     return f"{digits.rstrip('0').rstrip('.')}p{exponent}"
 
 
-def main() -> None:
+def print_polynomials(fits: Callable[[Precision], list[Fit]], precisions: tuple[Precision, ...]) -> None:
     print("// Written by tools/fit_polynomials.py. Coefficients run from the constant term up.")
     print('#pragma once\n\n#include "math/functions.h"')
-    precisions = (NARROW, SINGLE, DOUBLE)
     for variants in zip(*map(fits, precisions), strict=True):
         print(f"\n// {variants[0].meaning}\nstatic const Polynomial {variants[0].name}_polynomials[] = {{")
         for fit, precision in zip(variants, precisions, strict=True):
             terms = fit_polynomial(fit, precision)
             print(f"[{precision.name}] = {{{len(terms)}, {{{', '.join(map(literal, terms))}}}}},")
         print("};")
+
+
+def print_inverse_pi() -> None:
     with mp.workprec(INVERSE_PI_PIECES * PIECE_BITS + 64):
         pieces = [
             int(mp.ldexp(1 / mp.pi, PIECE_BITS * (at + 1))) % 2**PIECE_BITS for at in range(INVERSE_PI_PIECES)
@@ -185,4 +268,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["elementary"]:
+        print_polynomials(elementary_fits, (NARROW, SINGLE, DOUBLE))
+        print_inverse_pi()
+    elif sys.argv[1:] == ["special"]:
+        print_polynomials(special_fits, (SINGLE, DOUBLE))
+    else:
+        sys.exit(__doc__)

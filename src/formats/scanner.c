@@ -4,6 +4,8 @@
 #include "base/integer.h"
 
 #include <limits.h>
+#include <locale.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool text_is(Text text, const char *string) {
@@ -162,6 +164,48 @@ bool scan_integer(Scanner *scanner, int64_t *value) {
     if (magnitude > INT64_MAX)
         return fail_expecting(&start, "an integer that fits in 63 bits");
     *value = is_negative ? -(int64_t)magnitude : (int64_t)magnitude;
+    return true;
+}
+
+bool scan_decimal(Scanner *scanner, double *value, Text *spelling) {
+    enum { LONGEST_NUMBER = 1100 }; // The exact decimal form of any double fits.
+    char digits[LONGEST_NUMBER + 1], *end = NULL;
+    size_t length = 0;
+    for (const char *at = scanner->at; at < scanner->end && *at && strchr("0123456789.-+eE", *at); at++) {
+        if (length == LONGEST_NUMBER)
+            return fail_at(scanner->error, scanner_position(scanner), "a number has over %d characters",
+                           LONGEST_NUMBER);
+        digits[length++] = *at;
+    }
+    digits[length] = '\0';
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); // This one is built in, and costs nothing.
+    if (!plain)
+        return fail(scanner->error, "out of memory");
+    *value = strtod_l(digits, &end, plain);
+    freelocale(plain);
+    if (!length || *end)
+        return fail_expecting(scanner, "a number");
+    *spelling = (Text){scanner->at, length};
+    scanner_advance(scanner, length);
+    return true;
+}
+
+int hex_digit(char character) {
+    char lower = (char)(character | 0x20);
+    return is_digit(character) ? character - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+bool scan_hexadecimal(Scanner *scanner, uint64_t *value) {
+    size_t length = 2;
+    *value = 0;
+    for (; length < (size_t)(scanner->end - scanner->at) && hex_digit(scanner->at[length]) >= 0; length++) {
+        if (*value >> 60)
+            return fail_expecting(scanner, "an integer that fits in 64 bits");
+        *value = *value << 4 | (uint64_t)hex_digit(scanner->at[length]);
+    }
+    if (!starts_with(scanner, "0x") || length == 2)
+        return fail_expecting(scanner, "a hexadecimal number such as 0x1");
+    scanner_advance(scanner, length);
     return true;
 }
 

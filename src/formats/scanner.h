@@ -39,6 +39,7 @@ static inline char peek(const Scanner *scanner) {
 static inline bool is_digit(char character) {
     return character >= '0' && character <= '9';
 }
+int hex_digit(char character); // Its value, or -1.
 
 bool accept_mark(Scanner *scanner, char mark);
 bool expect_mark(Scanner *scanner, char mark);
@@ -52,6 +53,8 @@ bool scan_word(Scanner *scanner, const char *wanted, Text *word);
 
 bool scan_magnitude(Scanner *scanner, bool *is_negative, uint64_t *magnitude);
 bool scan_integer(Scanner *scanner, int64_t *value);
+bool scan_hexadecimal(Scanner *scanner, uint64_t *value);           // With its "0x".
+bool scan_decimal(Scanner *scanner, double *value, Text *spelling); // One beyond the range is infinite.
 // What stands between a pair of the quotes that is next, escapes left as they are.
 bool scan_quoted(Scanner *scanner, Text *content);
 // A word, a string, or everything up to the brace that closes the next one.

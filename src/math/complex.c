@@ -102,7 +102,7 @@ static Sides sides_of(Parts z) {
     return sides;
 }
 
-static Term complex_abs(Parts z) {
+Term complex_abs(Parts z) {
     Sides sides = sides_of(z);
     Term size = multiply(sides.larger, term_unary(OP_SQRT, multiply_add(sides.ratio, sides.ratio, 1)));
     return choose(has_infinity(z), INFINITY, size);
@@ -240,6 +240,23 @@ static Parts complex_logistic(Parts z) {
 static Parts complex_atan2(Parts y, Parts x) {
     Parts radius = complex_sqrt(each_part(OP_ADD, complex_multiply(x, x), complex_multiply(y, y)));
     return over_i(complex_log(complex_divide(each_part(OP_ADD, x, times_i(y)), radius)));
+}
+
+static Term with_type(Opcode opcode, ElementType type, int count, Term first, Term second) {
+    Node node = {.opcode = opcode,
+                 .shape = shape_with_type(first.node->shape, type),
+                 .operand_count = count,
+                 .operands = (Node *[]){first.node, second.node}};
+    return term_of(first.builder, build_node(first.builder, &node));
+}
+
+Parts split_parts(Term z) {
+    ElementType part = type_real_part(type_of(z));
+    return (Parts){with_type(OP_REAL, part, 1, z, z), with_type(OP_IMAG, part, 1, z, z)};
+}
+
+Term join_parts(Parts z) {
+    return with_type(OP_COMPLEX, type_of(z.real) == TYPE_F32 ? TYPE_C64 : TYPE_C128, 2, z.real, z.imaginary);
 }
 
 Parts convert_parts(Parts value, ElementType type) {

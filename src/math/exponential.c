@@ -229,10 +229,6 @@ static Term positive_power(Term x, Term y, Precision precision) {
     return finish_exp(fours, bound_size(rest, 1), precision);
 }
 
-static Term is_whole(Term x) {
-    return equal(term_unary(OP_FLOOR, x), x);
-}
-
 Term expand_power(Term x, Term y, Precision precision) {
     Term size = absolute(x), usual = positive_power(size, y, precision);
 

@@ -59,6 +59,10 @@ Term choose_rarely(Term condition, Term rare, Term usual) {
     return term_of(usual.builder, build_rare_select(usual.builder, condition.node, rare.node, usual.node));
 }
 
+Term is_whole(Term value) {
+    return equal(term_unary(OP_FLOOR, value), value);
+}
+
 Term convert(Term value, ElementType type) {
     return term_of(value.builder, build_convert(value.builder, value.node, type));
 }

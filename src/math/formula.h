@@ -69,9 +69,11 @@ Term term_select(Term condition, Term chosen, Term other);
 #define choose(condition, chosen, other) term_select(condition, TERM(chosen), TERM(other))
 #define negate(value) term_unary(OP_NEGATE, value)
 #define absolute(value) term_unary(OP_ABS, value)
+#define square_root(value) term_unary(OP_SQRT, value)
 #define bit_not(value) term_unary(OP_NOT, value)
 
 Term choose_rarely(Term condition, Term rare, Term usual); // See build_rare_select.
+Term is_whole(Term value);
 Term convert(Term value, ElementType type);
 Term reinterpret(Term value, ElementType type);
 

@@ -24,7 +24,7 @@ Term expand_atan2(Term y, Term x, Precision precision);
 
 typedef struct {
     int count;
-    double coefficients[26];
+    double coefficients[33];
 } Polynomial;
 
 Term evaluate_polynomial(const Polynomial *polynomial, Term x);
