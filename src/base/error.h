@@ -19,7 +19,7 @@ static inline bool position_is_known(Position position) {
 }
 
 typedef struct {
-    bool failed;
+    bool failed, names_origin;
     Position position;
     char message[512];
 } Error;
@@ -28,3 +28,5 @@ typedef struct {
 // the module, so an origin goes into the message and is not kept.
 bool fail(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool fail_at(Error *error, Position position, const char *format, ...) __attribute__((format(printf, 3, 4)));
+// Gives a failure that names no origin this one, such as that of the call that led to it. It may be NULL.
+void add_origin(Error *error, const Origin *origin);

@@ -124,10 +124,13 @@ bool import_ops(Importer *importer, const MlirOp *owner, const MlirRegion *regio
         return refuse_op(importer, owner, "needs a body that ends in a return");
     if (++importer->depth > MAX_CALL_DEPTH)
         return refuse_depth(importer, owner);
-    for (int at = 0; at < region->ops.count - 1; at++)
-        if (!arena_has_room(importer->scratch, importer->error) ||
-            !import_any_op(importer, region->ops.items[at]))
+    for (int at = 0; at < region->ops.count - 1; at++) {
+        const MlirOp *op = region->ops.items[at];
+        if (!arena_has_room(importer->scratch, importer->error) || !import_any_op(importer, op)) {
+            add_origin(importer->error, op->position.origin); // Ops inside JAX's own functions have none.
             return false;
+        }
+    }
     importer->depth--;
     return (importer->scope->height < MAX_CALL_DEPTH || refuse_depth(importer, owner)) &&
            flatten_operands(importer, last, results);

@@ -146,8 +146,10 @@ bool evaluate_node(Evaluator *evaluator, const Node *node, Rounding rounding, Ar
     }
     release_all(operands, node->operand_count);
     scratch_rewind(evaluator, mark);
-    if (evaluator->error->failed && !evaluator->error->position.line)
+    if (evaluator->error->failed && !evaluator->error->position.line) {
         evaluator->error->position = (Position){.line = node->position.line, .column = node->position.column};
+        add_origin(evaluator->error, node->position.origin);
+    }
     return !evaluator->error->failed;
 }
 
