@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "mlir/bytecode.h"
+#include "mlir/text.h"
 
 #include <string.h>
 
@@ -323,7 +324,8 @@ bool mlir_read(Module *module, const char *input, size_t length, Signature *sign
     Arena scratch = {0};
     if (!arena_open(&scratch, error))
         return false;
-    const MlirOp *top = mlir_parse_bytecode(&scratch, module, input, length, error);
+    const MlirOp *top = (mlir_is_bytecode(input, length) ? mlir_parse_bytecode : mlir_parse_text)(
+        &scratch, module, input, length, error);
     Importer importer = {module, &scratch, error,
                          .parts_left = FREE_PARTS + PARTS_PER_BYTE * (int64_t)length};
     bool is_read = top && import_module(&importer, top, signature);

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "ir/custom_call.h"
 #include "ir/verify.h"
+#include "mlir/chlo.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -25,11 +26,45 @@ Node *import_call(Step *step) {
     return call_function(step, "callee");
 }
 
+static Node *expand_as(Step *step, Text name, MlirEntries attributes) {
+    FOR_EACH (operand, step->op->operands)
+        if (!(*operand)->binding->node)
+            return REFUSE(step, "cannot take a tuple as an operand");
+    FOR_EACH (result, step->op->results)
+        if ((*result)->type->kind != MLIR_TYPE_TENSOR)
+            return REFUSE(step, "can give only tensors");
+    MlirOp op = *step->op;
+    op.name = name;
+    op.attributes = attributes;
+    return chlo_expand(step->builder, &op, step->operands.items);
+}
+
+Node *import_chlo(Step *step) {
+    return expand_as(step, step->op->name, step->op->attributes);
+}
+
 Node *import_composite(Step *step) {
+    Text name = attribute_of(step, "name")->text;
+    if (chlo_replaces_composite(name))
+        return expand_as(step, name, attribute_of(step, "composite_attributes")->entries);
     return call_function(step, "decomposition");
 }
 
 // ---- Custom calls that stand for ops
+
+// Before composites existed, CHLO's ops travelled as calls of "mhlo.erf" and the like.
+static Node *import_encoded_op(Step *step, Text target) {
+    MlirEntries attributes = attribute_of(step, "mhlo.attributes")->entries;
+    int64_t is_largest = true;
+    if (!read_number(step, attributes, "largest", &is_largest))
+        return NULL;
+    if (text_is(target, "mhlo.topk"))
+        return build_step(step, (Node){OP_TOP_K, .attributes = &INTEGERS(is_largest)}, (ShapeList){0});
+    char name[128];
+    int length = snprintf(name, sizeof name, "%.*s", TEXT_ARGUMENTS(target));
+    name[0] = 'c';
+    return expand_as(step, (Text){name, (size_t)length}, attributes);
+}
 
 // The exact answer: the start of a sort, which the simplifier then narrows to what is read.
 static Node *import_approximate_top_k(Step *step, MlirEntries configuration) {
@@ -177,6 +212,8 @@ Node *import_custom_call(Step *step) {
         return build_tuple(step->builder, step->operands.count, step->operands.items);
     if (text_is(target, "ApproxTopK"))
         return import_approximate_top_k(step, configuration->entries);
+    if (is_of_dialect(target, "mhlo"))
+        return import_encoded_op(step, target);
     if (attribute_of(step, "called_computations")->entries.count)
         return REFUSE(step, "'%.*s' calls computations, which is not supported", TEXT_ARGUMENTS(target));
     CallArray *operands = describe_arrays(step, false), *results = describe_arrays(step, true);

@@ -348,6 +348,8 @@ Node *import_op(Step *step) {
     for (Opcode opcode = 0; opcode < OP_COUNT; opcode++)
         if (is_named_as_in_hlo(name, opcode))
             return import_spelled(step, &(Spelling){.opcode = opcode});
+    if (is_of_dialect(name, "chlo"))
+        return import_chlo(step);
     fail_at(step->importer->error, step->op->position, "the op '%.*s' is unknown or not supported",
             TEXT_ARGUMENTS(name));
     return NULL;
