@@ -9,15 +9,18 @@
 #include "cpu/loops.h"
 #include "runtime/program.h"
 
+#include <math.h>
 #include <stddef.h>
 
 enum { LARGEST_STACK_BUFFER = 256, LARGEST_INLINE_COPY = 256, SHORTEST_KERNEL_TABLE = 8 };
+enum { STEP_CYCLES = 4, SORT_CYCLES_PER_KEY = 20, COPIED_BYTES_PER_CYCLE = 8 };
 
 typedef struct {
     Emitter *emitter;
     const Functions *functions;
     LLVMValueRef context;
     const Step *inline_loop;
+    LLVMValueRef fuel;       // Its address: in the context, or on an inline loop's stack.
     PairMap stacked;         // By buffer.
     LIST(int32_t) slots;     // The slot lists of all calls, end to end,
     LLVMValueRef slot_table; // and a stand-in for the constant that will hold them.
@@ -167,9 +170,65 @@ static void undo_swap(Control *control, const Step *swap, LLVMValueRef home) {
     branch_close(emitter, &branch);
 }
 
+static LLVMValueRef context_fuel(Control *control) {
+    return emit_byte_offset(control->emitter, control->context, offsetof(RunContext, fuel));
+}
+
+static LLVMValueRef load_fuel(Control *control, LLVMValueRef address) {
+    return LLVMBuildLoad2(control->emitter->builder, memory_type(control->emitter->unit, TYPE_S64, 1),
+                          address, "");
+}
+
+static Branch if_negative(Control *control, LLVMValueRef value) {
+    LLVMBuilderRef builder = control->emitter->builder;
+    return branch_open(control->emitter, LLVMBuildICmp(builder, LLVMIntSLT, value, number(control, 0), ""),
+                       true);
+}
+
+// Returns the context's fuel.
+static LLVMValueRef return_if_failed(Control *control) {
+    LLVMValueRef fuel = load_fuel(control, context_fuel(control));
+    Branch failed = if_negative(control, fuel);
+    LLVMBuildRetVoid(control->emitter->builder);
+    continue_in(control->emitter, new_block(control->emitter));
+    branch_close(control->emitter, &failed);
+    return fuel;
+}
+
+// Roughly, and without the loops inside it, which pay for themselves.
+static double cycles_of_blocks(const Plan *plan, const Step *outer) {
+    double cycles = STEP_CYCLES;
+    FOR_EACH (block, outer->blocks)
+        FOR_EACH (item, *block) {
+            const Step *step = *item;
+            if (step->kind == STEP_KERNEL)
+                cycles += step_kernel(plan, step)->cycles;
+            else if (step->kind == STEP_ARGSORT)
+                cycles += (double)shape_elements(step->node->operands[0]->shape) * SORT_CYCLES_PER_KEY;
+            else if (step->kind == STEP_COPY)
+                cycles += (double)step->buffers.items[0]->bytes / COPIED_BYTES_PER_CYCLE;
+            else if (step->kind == STEP_CONDITIONAL)
+                cycles += cycles_of_blocks(plan, step);
+        }
+    return cycles;
+}
+
+static void pay_for_turn(Control *control, const Step *loop) {
+    LLVMBuilderRef builder = control->emitter->builder;
+    int64_t cycles = (int64_t)fmin(cycles_of_blocks(&control->functions->plan, loop), INT32_MAX);
+    LLVMValueRef left = LLVMBuildSub(builder, load_fuel(control, control->fuel), number(control, cycles), "");
+    LLVMBuildStore(builder, left, control->fuel);
+    Branch empty = if_negative(control, left);
+    call(control, CONTEXT_FIELD(control, refuel), 1, &control->context);
+    LLVMBuildStore(builder, return_if_failed(control), control->fuel);
+    branch_close(control->emitter, &empty);
+}
+
 static LLVMValueRef load_selector(void *state, const Step *step, ElementType type) {
     Control *control = state;
     emit_here(control->emitter);
+    if (step->kind == STEP_WHILE)
+        pay_for_turn(control, step);
     LLVMValueRef address = address_of(control, step->buffers.items[0]);
     return LLVMBuildLoad2(control->emitter->builder, memory_type(control->emitter->unit, type, 1), address,
                           "");
@@ -207,10 +266,18 @@ static void emit_step(Control *control, const Step *step) {
         emit_swap(control, step);
         break;
     case STEP_WHILE:
-        if (!control->inline_loop && pair_map_get(&control->functions->by_key, step, NULL))
+        if (!control->inline_loop && pair_map_get(&control->functions->by_key, step, NULL)) {
             call(control, function_for(control, step), 1, &control->context);
-        else
+            return_if_failed(control);
+        } else {
             emit_while(control, step);
+        }
+        break;
+    case STEP_CALL:
+        call(control, CONTEXT_FIELD(control, call), 4,
+             (LLVMValueRef[]){control->context, number(control, step->call), slot_list(control, step),
+                              number(control, step->buffers.count)});
+        return_if_failed(control);
         break;
     case STEP_CONDITIONAL:
         emit_conditional_step(control->emitter, step, (StepEmitter){emit_steps, load_selector, control});
@@ -246,7 +313,12 @@ static void emit_inline_loop(Control *control) {
             copy_bytes(control, stack, address_of(control, buffer), buffer->bytes);
         pair_map_set(arena, &control->stacked, buffer, NULL, stack);
     }
+    LLVMBuilderRef builder = control->emitter->builder;
+    control->fuel = emit_stack_buffer(control->emitter, sizeof(int64_t));
+    LLVMBuildStore(builder, load_fuel(control, context_fuel(control)), control->fuel);
     emit_step(control, control->inline_loop);
+    LLVMValueRef left = load_fuel(control, control->fuel);
+    LLVMBuildStore(builder, left, context_fuel(control));
     FOR_EACH (item, buffers.list) {
         const Buffer *buffer = (*item)->buffer;
         if (buffer->bytes <= LARGEST_STACK_BUFFER && (*item)->is_written && (*item)->is_from_outside)
@@ -261,6 +333,8 @@ static void emit_entry(Control *control) {
     add_function_attribute(control->emitter, "optnone");
     add_function_attribute(control->emitter, "noinline");
     control->slot_table = LLVMAddGlobal(unit->module, memory_type(unit, TYPE_U8, 1), "");
+    emit_here(control->emitter);
+    control->fuel = context_fuel(control);
     emit_steps(control, control->functions->plan.steps);
     LLVMValueRef data = LLVMConstStringInContext2(unit->context, (const char *)control->slots.items,
                                                   (size_t)control->slots.count * sizeof(int32_t), true);

@@ -44,7 +44,8 @@ bool cuda_arguments_run(CudaArguments *arguments, Error *error) {
     release_blocks(executable->device, arguments->results, executable->result_count);
     return allocate_blocks(executable, SLOT_RESULT, arguments->results, error) &&
            cuda_run(arguments->queue, executable, arguments->host, arguments->parameters, arguments->results,
-                    error);
+                    error) &&
+           cuda_wait(arguments->queue, error);
 }
 
 void cuda_arguments_close(CudaArguments *arguments) {

@@ -14,7 +14,7 @@ typedef struct {
 // this fails.
 bool cuda_arguments_open(CudaArguments *arguments, CudaExecutable *executable, const void *const *parameters,
                          Error *error);
-// Runs into newly allocated results, which stay on the device.
+// Runs into newly allocated results, which stay on the device, and waits for the end.
 bool cuda_arguments_run(CudaArguments *arguments, Error *error);
 void cuda_arguments_close(CudaArguments *arguments); // Harmless on zeroed ones.
 

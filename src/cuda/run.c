@@ -1,10 +1,11 @@
 // Runs an executable: gives each slot an address, and takes the steps. The host waits for the device only
-// to learn which way a while or a conditional goes, and at the end.
+// to learn which way a while or a conditional goes, and around a custom call, which runs on the host.
 //
 // A plain run takes one block for all temporaries. A guarded run moves every slot into a block of its own,
 // so that the simulator or a memory checker sees a stray access.
 #include "base/integer.h"
 #include "cuda/launcher.h"
+#include "runtime/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,7 +49,7 @@ static bool run_while(const Run *run, const GpuStep *loop) {
             return false;
         if (!goes_on)
             break;
-        if (!run_steps(run, body))
+        if (!host_lets_run_go_on(run->host, run->error) || !run_steps(run, body))
             return false;
     }
     for (int at = 0; is_swapped && at < body.count; at++) {
@@ -70,6 +71,50 @@ static bool run_conditional(const Run *run, const GpuStep *step) {
     return run_steps(run, step->lists[selector < last ? selector : last]);
 }
 
+// Gives each of the step's slots room in `block`, after the list. An aliased result shares its operand's.
+static void **place_on_host(const Run *run, const GpuStep *step, char *block, int64_t *bytes) {
+    void **arrays = (void **)block;
+    *bytes = round_up(step->slot_count * (int64_t)sizeof(void *), MEMORY_ALIGNMENT);
+    for (int at = 0; at < step->slot_count; at++) {
+        int first = 0;
+        while (step->slots[first] != step->slots[at])
+            first++;
+        if (arrays)
+            arrays[at] = first < at ? arrays[first] : block + *bytes;
+        if (first == at)
+            *bytes += round_up(run->executable->slots[step->slots[at]].bytes, MEMORY_ALIGNMENT);
+    }
+    return arrays;
+}
+
+// Downloads the operands, or uploads the results.
+static bool transfer(const Run *run, const GpuStep *step, void *const *arrays, bool uploads) {
+    int operand_count = (int)step->numbers[0], end = uploads ? step->slot_count : operand_count;
+    bool succeeded = true;
+    for (int at = uploads ? operand_count : 0; succeeded && at < end; at++) {
+        DeviceAddress address = run->addresses[step->slots[at]];
+        int64_t bytes = run->executable->slots[step->slots[at]].bytes;
+        succeeded = uploads ? cuda_upload(run->queue, address, arrays[at], bytes, run->error)
+                            : cuda_download(run->queue, arrays[at], address, bytes, run->error);
+    }
+    return cuda_wait(run->queue, run->error) && succeeded;
+}
+
+static bool run_call(const Run *run, const GpuStep *step) {
+    int64_t bytes;
+    place_on_host(run, step, NULL, &bytes);
+    void **arrays = place_on_host(run, step, memory_allocate(bytes, run->error), &bytes);
+    bool succeeded =
+        arrays && launcher_flush(run->launcher, run->error) && transfer(run, step, arrays, false) &&
+        host_call(run->host, step->function, arrays, run->error) && transfer(run, step, arrays, true);
+    memory_release((void *)arrays);
+    return succeeded;
+}
+
+static bool copies_onto_itself(const Run *run, const GpuStep *step) { // A result and its donor.
+    return step->kind == GPU_STEP_COPY && run->addresses[step->slots[0]] == run->addresses[step->slots[1]];
+}
+
 // Recurs as deep as control flow nests, which the reader limits.
 static bool run_steps(const Run *run, GpuSteps steps) {
     bool succeeded = true;
@@ -81,7 +126,9 @@ static bool run_steps(const Run *run, GpuSteps steps) {
             succeeded = run_while(run, step);
         else if (step->kind == GPU_STEP_CONDITIONAL)
             succeeded = run_conditional(run, step);
-        else
+        else if (step->kind == GPU_STEP_CALL)
+            succeeded = run_call(run, step);
+        else if (!copies_onto_itself(run, step))
             succeeded = launcher_add(run->launcher, step, run->addresses, run->error);
     }
     return succeeded;
@@ -106,7 +153,6 @@ static bool run_plain(const Run *run) {
     for (int at = 0; at < executable->slot_count; at++)
         run->addresses[at] = slot_address(run, &executable->slots[at], temporaries.address);
     succeeded = succeeded && run_program(run);
-    succeeded = cuda_wait(run->queue, run->error) && succeeded;
     cuda_release(executable->device, &temporaries);
     return succeeded;
 }
@@ -192,8 +238,6 @@ bool cuda_run(CudaQueue *queue, CudaExecutable *executable, RunHost host, const 
     if (run.launcher) {
         succeeded = executable->guarded ? run_guarded(&run) : run_plain(&run);
         launcher_give_back(run.launcher);
-    } else {
-        cuda_wait(queue, error);
     }
     free(run.addresses);
     return succeeded;

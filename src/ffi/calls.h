@@ -18,9 +18,9 @@ typedef struct {
 } FfiCallbackArray;
 
 // Calls one of the host's callables on the operands and fills the results, which follow them in `arrays`.
-// Returns 0, or another value and a message that ends in a NUL.
-typedef int (*FfiCallback)(void *callable, int operand_count, int result_count,
-                           const FfiCallbackArray *arrays, char *message, size_t message_capacity);
+// It succeeds by emptying the message, so that a function which is cut short has failed.
+typedef void (*FfiCallback)(void *callable, int operand_count, int result_count,
+                            const FfiCallbackArray *arrays, char *message, size_t message_capacity);
 
 // What serves a target. All NULL means that there is no such target.
 typedef struct {

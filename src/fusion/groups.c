@@ -23,6 +23,7 @@ typedef struct {
     Nodes *readers; // The stages that read it, in order.
     int *readers_placed;
     int visit;
+    Group *last_effect;
 } Grouper;
 
 static Group *current(Group *group) {
@@ -166,6 +167,11 @@ static void place_node(Grouper *grouper, const Node *node) {
                                                         : 0;
     for (int at = 0; at < direct_operands; at++)
         add_reader(grouper, node->operands[at], group);
+    if (node_has_effects(node)) { // These keep their order, as if each read the one before.
+        if (grouper->last_effect)
+            PUSH(grouper->arena, &grouper->last_effect->readers, group);
+        grouper->last_effect = group;
+    }
     if (!stage) {
         group->outside = node;
         return;

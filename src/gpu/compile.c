@@ -15,6 +15,7 @@ typedef struct {
     const Step *step; // The first to use it.
     int variant;      // Of a sort.
     const char *name;
+    bool pauses; // Of a loop.
 } Function;
 
 typedef struct {
@@ -23,7 +24,8 @@ typedef struct {
     LIST(Function) functions;
     LIST(int) sizes;
     PairMap numbers;       // Of functions: by a kernel's graph, a sort's node or a control step.
-    int64_t scratch_bytes; // For sorts, in a slot after the plan's.
+    int64_t scratch_bytes; // For sorts and pausing loops, in a slot after the plan's.
+    int loop_depth;        // Of the loops that the host drives.
     Batches batches;
 } Build;
 
@@ -50,7 +52,7 @@ static int function_for(Build *build, const void *key, const Step *step, int cou
         char name[32];
         int length = snprintf(name, sizeof name, "%s_%d", kinds[step->kind], first + variant);
         PUSH(build->arena, &build->functions,
-             (Function){step, variant, COPY_ARRAY(build->arena, char, name, length + 1)});
+             (Function){step, variant, COPY_ARRAY(build->arena, char, name, length + 1), false});
         PUSH(build->arena, &build->sizes, size);
     }
     return first;
@@ -88,7 +90,15 @@ static GpuStep device_control(Build *build, const Step *step) {
     GpuStep made = step_on_buffers(build, GPU_STEP_LAUNCH, buffers);
     made.function = function_for(build, step, step, 1, device_control_size(&build->plan, step));
     made.blocks = 1;
-    return made;
+    // A pause makes the host wait, which is not worth it on every turn of an outer loop.
+    if (build->loop_depth || !may_run_long(step))
+        return made;
+    build->functions.items[made.function].pauses = true;
+    build->scratch_bytes = larger(build->scratch_bytes, sizeof(int32_t));
+    const int32_t *flag = &made.slots[made.slot_count++];
+    GpuSteps *lists = NEW_ARRAY(build->arena, GpuSteps, 2);
+    lists[0] = (GpuSteps){1, COPY_ARRAY(build->arena, GpuStep, &made, 1)};
+    return (GpuStep){.kind = GPU_STEP_WHILE, .slot_count = 1, .slots = flag, .list_count = 2, .lists = lists};
 }
 
 static GpuSteps translate_steps(Build *build, Steps steps);
@@ -98,7 +108,8 @@ static GpuStep translate_step(Build *build, const Step *step) {
                                         [STEP_COPY] = GPU_STEP_COPY,
                                         [STEP_SWAP] = GPU_STEP_SWAP,
                                         [STEP_WHILE] = GPU_STEP_WHILE,
-                                        [STEP_CONDITIONAL] = GPU_STEP_CONDITIONAL};
+                                        [STEP_CONDITIONAL] = GPU_STEP_CONDITIONAL,
+                                        [STEP_CALL] = GPU_STEP_CALL};
     if (stays_on_device(&build->plan, step))
         return device_control(build, step);
     GpuStep made = step_on_buffers(build, kinds[step->kind], step->buffers);
@@ -106,10 +117,16 @@ static GpuStep translate_step(Build *build, const Step *step) {
         const Kernel *kernel = step_kernel(&build->plan, step);
         made.function = function_for(build, kernel->graph, step, 1, kernel->size);
         made.blocks = kernel->blocks;
+    } else if (step->kind == STEP_CALL) {
+        made.function = step->call;
+        made.number_count = 1;
+        made.numbers = integers_copy(build->arena, INTEGERS(step->node->operand_count)).values;
     }
+    build->loop_depth += step->kind == STEP_WHILE;
     GpuSteps *lists = NEW_ARRAY(build->arena, GpuSteps, step->blocks.count);
     for (made.lists = lists; made.list_count < step->blocks.count; made.list_count++)
         lists[made.list_count] = translate_steps(build, step->blocks.items[made.list_count]);
+    build->loop_depth -= step->kind == STEP_WHILE;
     return made;
 }
 
@@ -131,10 +148,10 @@ static LLVMValueRef find_parameter(void *state, Emitter *emitter, int number) {
     return kernel_parameter(emitter, number).llvm;
 }
 
-static void emit_kernel(Unit *unit, const char *name, const Kernel *kernel) {
+static void emit_kernel(Unit *unit, const char *name, const Plan *plan, const Kernel *kernel) {
     const Graph *graph = kernel->graph;
-    Emitter emitter =
-        kernel_open(unit, name, graph->parameter_count + graph->result_count, 0, graph->parameter_count);
+    int read_only = pair_map_get(&plan->overwriting, kernel, NULL) ? 0 : graph->parameter_count;
+    Emitter emitter = kernel_open(unit, name, graph->parameter_count + graph->result_count, 0, read_only);
     Arrays arrays = {.find = find_parameter,
                      .local =
                          kernel->shared_bytes ? shared_memory(&emitter, kernel->shared_bytes).llvm : NULL};
@@ -146,11 +163,11 @@ static bool emit_numbered(void *state, Unit *unit, int number) {
     const Build *build = state;
     const Function *function = &build->functions.items[number];
     if (function->step->kind == STEP_KERNEL)
-        emit_kernel(unit, function->name, step_kernel(&build->plan, function->step));
+        emit_kernel(unit, function->name, &build->plan, step_kernel(&build->plan, function->step));
     else if (function->step->kind == STEP_ARGSORT)
         emit_sort_kernel(unit, function->name, function->step->node, function->variant);
     else
-        emit_device_control(unit, function->name, &build->plan, function->step);
+        emit_device_control(unit, function->name, &build->plan, function->step, function->pauses);
     return false;
 }
 

@@ -11,6 +11,8 @@ enum {
     MOST_INLINE_CYCLES = 8000,
     LARGEST_INLINE_COPY = 32 << 10,
     LARGEST_SHARED_BUFFER = 4 << 10,
+    TURNS_BETWEEN_PAUSES = 4096,
+    MOST_UNPAUSED_TURNS = 1 << 17,
 };
 
 typedef struct {
@@ -36,6 +38,17 @@ int device_control_size(const Plan *plan, const Step *step) {
 
 bool stays_on_device(const Plan *plan, const Step *step) {
     return step->blocks.count && device_control_size(plan, step) <= LOOP_CODE_BUDGET;
+}
+
+bool may_run_long(const Step *step) {
+    if (step->kind != STEP_WHILE)
+        return false;
+    const Node *test = step->node->graphs[0]->results[0];
+    test = test->opcode == OP_FUSION ? test->graphs[0]->results[0] : test;
+    uint64_t bound;
+    return test->opcode != OP_COMPARE || attribute_value(test, COMPARE_DIRECTION) != DIRECTION_LT ||
+           !type_is_integer(test->operands[1]->shape.type) || !node_is_splat(test->operands[1], &bound) ||
+           bound > MOST_UNPAUSED_TURNS;
 }
 
 static Value address_of(const Control *control, const Buffer *buffer) {
@@ -118,6 +131,36 @@ static void emit_steps(void *state, Steps steps) {
         emit_step(state, *step);
 }
 
+static void store_flag(Emitter *emitter, Value address, bool value) {
+    emit_here(emitter);
+    Value thread = thread_number(emitter);
+    emit_here(emitter);
+    Branch first = branch_open(emitter, LLVMBuildIsNull(emitter->builder, thread.llvm, ""), false);
+    gpu_store(emitter, (Array){address, TYPE_S32, 1}, index_constant(&emitter->pool, 0),
+              constant_bits(emitter, TYPE_S32, 1, value), 1);
+    branch_close(emitter, &first);
+}
+
+static void emit_pausing_loop(Control *control, const Step *step, Value flag) {
+    Emitter *emitter = control->emitter;
+    LLVMBasicBlockRef inside = new_block(emitter), after = new_block(emitter);
+    store_flag(emitter, flag, false);
+    Loop turns = loop_open(emitter, constant_index(emitter, 0), constant_index(emitter, TURNS_BETWEEN_PAUSES),
+                           1, 0, NULL);
+    emitter_forget(emitter);
+    emit_steps(control, step->blocks.items[0]);
+    LLVMValueRef goes_on = load_selector(control, step, TYPE_U8);
+    LLVMBuildCondBr(emitter->builder, LLVMBuildIsNotNull(emitter->builder, goes_on, ""), inside, after);
+    continue_in(emitter, inside);
+    emit_steps(control, step->blocks.items[1]);
+    loop_close(emitter, &turns);
+    emitter_forget(emitter);
+    store_flag(emitter, flag, true);
+    LLVMBuildBr(emitter->builder, after);
+    continue_in(emitter, after);
+    emitter_forget(emitter);
+}
+
 static int64_t most_shared_bytes(const Plan *plan, const Step *step) {
     int64_t bytes = step->kind == STEP_KERNEL ? step_kernel(plan, step)->shared_bytes : 0;
     FOR_EACH (block, step->blocks)
@@ -126,9 +169,9 @@ static int64_t most_shared_bytes(const Plan *plan, const Step *step) {
     return round_up(bytes, 16);
 }
 
-void emit_device_control(Unit *unit, const char *name, const Plan *plan, const Step *step) {
+void emit_device_control(Unit *unit, const char *name, const Plan *plan, const Step *step, bool pauses) {
     LoopBuffers buffers = loop_buffers(unit->arena, step);
-    Emitter emitter = kernel_open(unit, name, buffers.list.count, 0, -1);
+    Emitter emitter = kernel_open(unit, name, buffers.list.count + pauses, 0, -1);
     Control control = {.emitter = &emitter,
                        .plan = plan,
                        .buffers = buffers,
@@ -147,7 +190,10 @@ void emit_device_control(Unit *unit, const char *name, const Plan *plan, const S
             emit_copy(&emitter, control.addresses[(*item)->number], global, bytes);
     }
     emit_barrier(&emitter);
-    emit_step(&control, step);
+    if (pauses)
+        emit_pausing_loop(&control, step, kernel_parameter(&emitter, buffers.list.count));
+    else
+        emit_step(&control, step);
     FOR_EACH (item, buffers.list) {
         Value global = kernel_parameter(&emitter, (*item)->number),
               used_instead = control.addresses[(*item)->number];

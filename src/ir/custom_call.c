@@ -194,6 +194,11 @@ static CallAttribute take_attribute(Arena *arena, const int64_t **next) {
     return attribute;
 }
 
+const char *custom_call_target(const Node *node) {
+    const int64_t *record = node->attributes[CUSTOM_CALL_RECORD].values;
+    return take_bytes(&record, &(int64_t){0});
+}
+
 CustomCall custom_call_of(Arena *arena, const int64_t *record) {
     CustomCall call = {.target = take_bytes(&record, &(int64_t){0})};
     call.operand_count = (int)*record++;

@@ -44,5 +44,6 @@ typedef struct {
 // Returns the results as a tuple, or NULL after a failure at builder->position.
 Node *build_custom_call(Builder *builder, const CustomCall *call, Node *const *operands);
 
+const char *custom_call_target(const Node *node);
 // The description in a record, with each dictionary sorted by name. It points into the record.
 CustomCall custom_call_of(Arena *arena, const int64_t *record);

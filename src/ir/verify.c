@@ -414,6 +414,8 @@ static bool infer_custom_call(Inference *inference) {
             shape_bytes(node->operands[operand]->shape) != shape_bytes(node_result_shape(node, at)))
             return reject(inference, "aliases result %d to operand %" PRId64 ", which has another size", at,
                           operand);
+        if (operand >= 0 && integers_find(aliases, operand) < at)
+            return reject(inference, "aliases two results to operand %" PRId64, operand);
     }
     return true;
 }

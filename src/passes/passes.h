@@ -21,8 +21,8 @@ bool split_complex(Module *module, const PassOptions *options, Error *error);
 // a type under 8 bits. Reducers and comparators hold only scalar elementwise ops and constants.
 bool decompose(Module *module, const PassOptions *options, Error *error);
 // Algebra, constant folding and the clean-up of control flow. Keeps the promises of the passes above.
-// Afterwards an empty array is a parameter, a constant, or a result of a while or conditional, and only
-// those two ops take one.
+// Afterwards an empty array is a parameter, a constant, or a result of a while, a conditional or a
+// custom call, and only those ops take one.
 bool simplify(Module *module, const PassOptions *options, Error *error);
 // Leaves no dot or convolution: each becomes a sum of products over broadcasts and sliding windows.
 bool lower_contractions(Module *module, const PassOptions *options, Error *error);

@@ -23,7 +23,7 @@ static int64_t fusible_work(const Graph *graph, int64_t max_elements) {
     int64_t work = 0;
     for (int at = graph->parameter_count; at < graph->node_count; at++) {
         const Node *node = graph->nodes[at];
-        if (node->operand_count &&
+        if ((node->operand_count || node_has_trait(node, TRAIT_CONTROL)) &&
             (!node_has_trait(node, TRAIT_ELEMENTWISE | TRAIT_MOVEMENT) || node->opcode == OP_COPY ||
              node->opcode == OP_DYNAMIC_UPDATE_SLICE || shape_elements(node->shape) > max_elements))
             return INT32_MAX;
@@ -172,6 +172,8 @@ static bool never_runs(Builder *builder, const Loop *loop) {
 }
 
 static Node *unroll(Builder *builder, const Loop *loop) {
+    if (loop->condition->has_effects)
+        return NULL;
     int64_t work = fusible_work(loop->body, INT64_MAX);
     int64_t trips = never_runs(builder, loop) ? 0 : count_trips(loop, larger(MAX_UNROLLED_WORK / work, 1));
     Node *const *state = loop->initial;
@@ -199,7 +201,7 @@ static bool *find_hoistable(Arena *arena, const Loop *loop, const Graph *graph) 
         NEW_ARRAY(arena, int64_t, graph->node_count); // What computing it in place would read.
     for (int at = 0; at < graph->node_count; at++) {
         const Node *node = graph->nodes[at];
-        // Control flow stays where it is: an inner loop may end only when the outer one would have run it.
+        // Control flow and custom calls stay: they may end, or succeed, only when the loop would run them.
         varies[at] = at < loop->count ? loop->body->results[at] != loop->body->nodes[at]
                                       : node_has_trait(node, TRAIT_CONTROL);
         int64_t sum = 0, own = node->results ? 0 : shape_bytes(node->shape);
@@ -229,6 +231,7 @@ static Split split_invariants(Builder *builder, const Loop *loop, const Graph *g
         split.stays[graph->results[at]->id] = true;
     for (int at = graph->node_count - 1; at >= 0; at--) {
         Node *node = graph->nodes[at];
+        split.stays[at] |= node_has_effects(node);
         if (split.stays[at] && hoistable[at]) {
             PUSH(builder->arena, &split.hoisted, node);
             split.stays[at] = false;

@@ -1,4 +1,4 @@
-// Drops the loop state, branch arguments and branch results that no result of the program needs.
+// Drops the loop state, branch arguments and branch results that no result or side effect needs.
 //
 // One worklist spreads need backward from the entry's results through every level of control flow, so state
 // that only feeds itself is found dead however deep it is nested. Each use of a graph has its own scope.
@@ -48,6 +48,8 @@ static void need(Pruner *pruner, Scope *scope, const Node *node) {
     scope->needed[node->id] = true;
 }
 
+static void need_effects(Pruner *pruner, Scope *scope);
+
 static Control *need_control(Pruner *pruner, Scope *scope, const Node *node) {
     if (scope->controls[node->id])
         return scope->controls[node->id];
@@ -58,12 +60,25 @@ static Control *need_control(Pruner *pruner, Scope *scope, const Node *node) {
                          NEW_ARRAY(arena, int, node_result_count(node))};
     for (int at = 0, first = 1; at < node->graph_count; first += node->graphs[at++]->parameter_count)
         control->inner[at] = open_scope(arena, node->graphs[at], control, first);
+    for (int at = 0; at < node->graph_count; at++)
+        need_effects(pruner, &control->inner[at]);
     scope->needed[node->id] = true;
     if (node->opcode == OP_WHILE)
         need(pruner, &control->inner[0], node->graphs[0]->results[0]);
     else
         need(pruner, scope, node->operands[0]);
     return control;
+}
+
+// Recurs as deep as control flow nests.
+static void need_effects(Pruner *pruner, Scope *scope) {
+    for (int at = 0; scope->graph->has_effects && at < scope->graph->node_count; at++) {
+        const Node *node = scope->graph->nodes[at];
+        if (node_has_effects(node) && is_prunable(node))
+            need_control(pruner, scope, node);
+        else if (node_has_effects(node))
+            need(pruner, scope, node);
+    }
 }
 
 static void need_result(Pruner *pruner, Control *control, int result) {
@@ -188,6 +203,7 @@ const Graph *prune_control_flow(Module *module, const Graph *graph, Error *error
     Scope entry = open_scope(&module->arena, graph, NULL, 0);
     for (int at = 0; at < graph->result_count; at++)
         need(&pruner, &entry, graph->results[at]);
+    need_effects(&pruner, &entry);
     while (pruner.pending.count) {
         Place place = pruner.pending.items[--pruner.pending.count];
         spread_need(&pruner, place.scope, place.node);

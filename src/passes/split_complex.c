@@ -60,8 +60,9 @@ static bool holds_complex(Arena *arena, const Graph *graph, PairMap *seen) {
     pair_map_set(arena, seen, graph, NULL, seen);
     for (int at = 0; at < graph->node_count; at++) {
         const Node *node = graph->nodes[at];
-        if (type_is_complex(node->shape.type))
-            return true;
+        for (int result = 0; result < node_result_count(node); result++)
+            if (type_is_complex(node_result_shape(node, result).type))
+                return true;
         for (int used = 0; used < node->graph_count; used++)
             if (holds_complex(arena, node->graphs[used], seen))
                 return true;
@@ -218,6 +219,34 @@ static Parts *split_adjacent(Splitter *splitter, Builder *builder, const Node *n
     return results;
 }
 
+// The handler gets the same bytes as before, as real arrays with a last dimension of 2.
+static Parts *split_custom_call(Builder *builder, const Node *node, const Parts *operands) {
+    int count = node_result_count(node);
+    Node call = *node, **inputs = NEW_ARRAY(builder->arena, Node *, node->operand_count);
+    Shape *shapes = NEW_ARRAY(builder->arena, Shape, count);
+    for (int at = 0; at < node->operand_count; at++)
+        inputs[at] = operands[at].imaginary.node ? interleave(builder, operands[at]) : operands[at].real.node;
+    for (int at = 0; at < count; at++) {
+        Shape shape = node_result_shape(node, at);
+        IntegerBuffer sizes = sizes_and(shape, 2);
+        shapes[at] =
+            type_is_complex(shape.type)
+                ? shape_of(type_real_part(shape.type), integers_copy(builder->arena, integers_of(&sizes)))
+                : shape;
+    }
+    call.operands = inputs;
+    call.results = shapes;
+    call.result_count = count;
+    Node *whole = build_node(builder, &call);
+    Parts *results = NEW_ARRAY(builder->arena, Parts, count);
+    for (int at = 0; at < count; at++) {
+        Node *result = build_result(builder, whole, at);
+        results[at] = type_is_complex(node_result_shape(node, at).type) ? separate(builder, result)
+                                                                        : parts_of(builder, result, NULL);
+    }
+    return results;
+}
+
 // A map has one result, so each part takes a map of its own.
 static Parts split_map(Splitter *splitter, Builder *builder, const Node *node, const Parts *operands) {
     Nodes inputs = {0};
@@ -348,8 +377,9 @@ static Parts *split_nodes(Splitter *splitter, Builder *builder, const Graph *gra
             operands[operand] = *values[node->operands[operand]->id];
         if (!node->results && touches_complex(node))
             single = split_single(splitter, builder, node, operands);
-        values[at] = single.real.node ? COPY_ARRAY(builder->arena, Parts, &single, 1)
-                                      : split_adjacent(splitter, builder, node, operands);
+        values[at] = single.real.node                 ? COPY_ARRAY(builder->arena, Parts, &single, 1)
+                     : node->opcode == OP_CUSTOM_CALL ? split_custom_call(builder, node, operands)
+                                                      : split_adjacent(splitter, builder, node, operands);
         if (builder->error->failed)
             return NULL;
     }

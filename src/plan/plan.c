@@ -13,7 +13,8 @@ typedef struct {
     Error *error;
     Buffers buffers;
     PairMap constants; // By data.
-    int time;
+    int time, call_count;
+    Plan *plan;
 } Planner;
 
 typedef struct {
@@ -136,6 +137,31 @@ static void plan_kernel(Scope *scope, const Node *node) {
     for (int at = 0; step->kind == STEP_KERNEL && at < node_result_count(node); at++)
         use(scope, step, results[at].buffer);
     scope->planner->time++;
+}
+
+static void plan_call(Scope *scope, const Node *node) {
+    Planner *planner = scope->planner;
+    Holding *results = scope->holdings[node->id];
+    Buffer **overwritten = NEW_ARRAY(planner->arena, Buffer *, node->operand_count);
+    for (int at = 0; at < node_result_count(node); at++) {
+        int operand = (int)node->attributes[CUSTOM_CALL_ALIASES].values[at];
+        if (operand >= 0)
+            results[at] = (Holding){overwritten[operand] = writable_operand(scope, node, operand), true};
+    }
+    Step *step = add_step(scope, STEP_CALL, node);
+    for (int at = 0; at < node->operand_count; at++)
+        use(scope, step, overwritten[at] ? overwritten[at] : holding_of(scope, node->operands[at]).buffer);
+    for (int at = 0; at < node_result_count(node); at++) {
+        if (!results[at].buffer)
+            results[at] = (Holding){
+                new_buffer(planner, SLOT_TEMPORARY, shape_bytes(node_result_shape(node, at))), true};
+        use(scope, step, results[at].buffer);
+    }
+    step->call = planner->call_count++;
+    Integers record = node->attributes[CUSTOM_CALL_RECORD];
+    for (int at = -1; at < record.count; at++)
+        PUSH(planner->arena, &planner->plan->calls, at < 0 ? record.count : record.values[at]);
+    planner->time++;
 }
 
 static Scope plan_nodes(Planner *planner, const Graph *graph, const Holding *parameters);
@@ -328,6 +354,8 @@ static Scope plan_nodes(Planner *planner, const Graph *graph, const Holding *par
             plan_conditional(&scope, node);
         else if (node->opcode == OP_FUSION || node->opcode == OP_ARGSORT)
             plan_kernel(&scope, node);
+        else if (node->opcode == OP_CUSTOM_CALL)
+            plan_call(&scope, node);
         arena_has_room(arena, planner->error);
     }
     return scope;
@@ -343,7 +371,8 @@ static void resolve_steps(Steps steps) {
 }
 
 bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error) {
-    Planner planner = {.arena = arena, .error = error};
+    *plan = (Plan){0};
+    Planner planner = {.arena = arena, .error = error, .plan = plan};
     Holding *parameters = NEW_ARRAY(arena, Holding, fused->parameter_count);
     Buffer **results = NEW_ARRAY(arena, Buffer *, fused->result_count);
     for (int at = 0; at < fused->parameter_count; at++) {
@@ -360,7 +389,7 @@ bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error) {
     deliver_results(&entry, results, -1);
     resolve_steps(entry.steps);
 
-    *plan = (Plan){.steps = entry.steps};
+    plan->steps = entry.steps;
     FOR_EACH (item, planner.buffers) {
         Buffer *buffer = *item;
         if (buffer->same_as)

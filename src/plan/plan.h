@@ -2,6 +2,7 @@
 //
 // An update, a loop and a conditional work in place on a buffer that nothing needs afterwards, and on a
 // copy otherwise. No other kernel's output overlaps one of its inputs. Parameters are never written.
+// Only a result's donor is an exception to the last two.
 #pragma once
 
 #include "kernel/kernel.h"
@@ -12,11 +13,12 @@ typedef struct Buffer Buffer;
 struct Buffer {
     SlotKind kind;
     int64_t bytes;
-    int64_t place;    // A parameter's or result's number, or an offset among the constants or temporaries.
-    const void *data; // A constant's.
-    int first, last;  // The times of the first and last step that needs it.
-    int slot;         // Its position in Plan.buffers.
-    Buffer *same_as;  // While planning: it turned out to be this other buffer.
+    int64_t place;       // A parameter's or result's number, or an offset among the constants or temporaries.
+    const void *data;    // A constant's.
+    int first, last;     // The times of the first and last step that needs it.
+    int slot;            // Its position in Plan.buffers.
+    const Buffer *donor; // Of a result: a parameter whose memory the caller may give it.
+    Buffer *same_as;     // While planning: it turned out to be this other buffer.
 };
 
 typedef LIST(Buffer *) Buffers;
@@ -30,6 +32,7 @@ typedef enum {
     STEP_SWAP,        // A copy at the end of a loop's body, done by exchanging the two buffers' memory.
     STEP_WHILE,       // The condition's result. Blocks: the condition, then the body.
     STEP_CONDITIONAL, // The selector. A block for each branch.
+    STEP_CALL,        // A custom call's operands, then its results.
 } StepKind;
 
 struct Step {
@@ -38,6 +41,7 @@ struct Step {
     Buffers buffers;
     LIST(Steps) blocks;
     int time;
+    int call; // A custom call's number.
 };
 
 typedef struct {
@@ -46,6 +50,7 @@ typedef struct {
     int64_t constant_bytes, temporary_bytes;
     LIST(int64_t) calls; // For each custom call in turn, the length of its record and then the record.
     PairMap kernels;     // By graph.
+    PairMap overwriting; // By kernel: an output may be in the memory of an input.
     int64_t local_bytes; // The most that one needs.
 } Plan;
 
@@ -82,5 +87,7 @@ LoopBuffers loop_buffers(Arena *arena, const Step *loop);
 bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error);
 // Gives temporaries offsets such that those alive at the same time never overlap.
 bool place_temporaries(Arena *arena, Plan *plan, int times, Error *error);
+// Needs the kernels' schedules. `donated` is as in a Module.
+void find_donors(Arena *arena, Plan *plan, const bool *donated);
 
 enum { BUFFER_ALIGNMENT = 64 };

@@ -23,13 +23,16 @@ static bool schedule_steps(Scheduler *scheduler, Plan *plan, Steps steps) {
 
 bool plan_program(Module *module, const Target *target, Plan *plan, Error *error) {
     Scheduler scheduler = scheduler_open(module, target, error);
-    return plan_buffers(&module->arena, module->entry, plan, error) &&
-           schedule_steps(&scheduler, plan, plan->steps);
+    if (!plan_buffers(&module->arena, module->entry, plan, error) ||
+        !schedule_steps(&scheduler, plan, plan->steps))
+        return false;
+    find_donors(&module->arena, plan, module->donated);
+    return true;
 }
 
 int step_inline_size(const Plan *plan, const Step *step,
                      bool (*may_inline)(const Plan *plan, const Step *step)) {
-    if (step->kind == STEP_ARGSORT || !may_inline(plan, step))
+    if (step->kind == STEP_ARGSORT || step->kind == STEP_CALL || !may_inline(plan, step))
         return LOOP_CODE_BUDGET + 1;
     int size = step->kind == STEP_KERNEL ? step_kernel(plan, step)->size : 4;
     FOR_EACH (block, step->blocks)
@@ -70,7 +73,11 @@ LoopBuffers loop_buffers(Arena *arena, const Step *loop) {
 void plan_fill_slots(const Plan *plan, Slot *slots, char *constants) {
     FOR_EACH (item, plan->buffers) {
         const Buffer *buffer = *item;
-        slots[buffer->slot] = (Slot){.kind = buffer->kind, .bytes = buffer->bytes, .place = buffer->place};
+        slots[buffer->slot] = (Slot){.kind = buffer->kind,
+                                     .bytes = buffer->bytes,
+                                     .place = buffer->place,
+                                     .has_donor = buffer->donor != NULL,
+                                     .donor = buffer->donor ? (int)buffer->donor->place : 0};
         if (buffer->kind == SLOT_CONSTANT && buffer->bytes)
             memcpy(constants + buffer->place, buffer->data, (size_t)buffer->bytes);
     }

@@ -18,6 +18,8 @@ enum {
     POISON = 0xff, // A NaN in every float type that has IEEE's.
     COPY_PIECE = 16 << 10,
     COPY_BYTES_PER_THREAD = 128 << 10,
+    FULL_FUEL = 2 << 20,
+    MOST_STACKED_ARRAYS = 64,
 };
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     int threads;
     int64_t local_stride; // From one thread's scratch to the next.
     bool guarded, failed;
+    RunHost host;
     Error *error;
 } Run;
 
@@ -75,6 +78,35 @@ static void run_argsort(RunContext *context, const int32_t *slots, int64_t rows,
     }
 }
 
+bool host_call(RunHost host, int number, void *const *arrays, Error *error) {
+    return host.call ? host.call(host.call_state, number, arrays, error)
+                     : fail(error, "the program has custom calls, but the run was given no handlers");
+}
+
+bool host_lets_run_go_on(RunHost host, Error *error) {
+    return !host.should_stop || !host.should_stop(host.stop_state) || fail(error, "the run was interrupted");
+}
+
+static void refuel(RunContext *context) {
+    Run *run = (Run *)context;
+    run->failed = run->failed || !host_lets_run_go_on(run->host, run->error);
+    context->fuel = run->failed ? -1 : FULL_FUEL;
+}
+
+static void run_call(RunContext *context, int64_t number, const int32_t *slots, int64_t count) {
+    Run *run = (Run *)context;
+    void *stacked[MOST_STACKED_ARRAYS];
+    void **arrays = count <= MOST_STACKED_ARRAYS
+                        ? stacked
+                        : (void **)memory_allocate(count * (int64_t)sizeof(void *), run->error);
+    for (int64_t at = 0; arrays && at < count; at++)
+        arrays[at] = context->buffers[slots[at]];
+    run->failed = run->failed || !arrays || !host_call(run->host, (int)number, arrays, run->error);
+    if (arrays != stacked)
+        memory_release((void *)arrays);
+    refuel(context); // Nothing tells how long the call took.
+}
+
 typedef struct {
     char *destination;
     const char *source;
@@ -90,6 +122,8 @@ static void copy_pieces(void *state, int64_t begin, int64_t end, int thread) {
 }
 
 static void copy_bytes(RunContext *context, void *destination, const void *source, int64_t bytes) {
+    if (destination == source) // A result and its donor.
+        return;
     int threads = (int)smaller(((Run *)context)->threads, bytes / COPY_BYTES_PER_THREAD);
     threads_run(threads, ceiling_divide(bytes, COPY_PIECE), copy_pieces, &(Copy){destination, source, bytes});
 }
@@ -203,12 +237,16 @@ bool program_run(const Program *program, RunOptions options, const void *const *
                            .launch = launch_kernel,
                            .argsort = run_argsort,
                            .copy = copy_bytes,
-                           .run_kernels = run_kernels},
+                           .run_kernels = run_kernels,
+                           .call = run_call,
+                           .fuel = FULL_FUEL,
+                           .refuel = refuel},
                .program = program,
                .parameters = parameters,
                .results = results,
                .threads = options.threads ? options.threads : threads_available(),
                .guarded = options.guarded,
+               .host = options.host,
                .error = error};
     return options.guarded ? run_guarded(&run) : run_plain(&run);
 }

@@ -19,7 +19,7 @@ enum { RECORD_FUNCTION, RECORD_TILES, RECORD_IS_PARALLEL, RECORD_SLOT_COUNT, REC
 
 typedef struct RunContext RunContext;
 
-// Generated code reads these fields by offset. Every one is a pointer.
+// Generated code reads these fields by offset.
 struct RunContext {
     void **buffers; // A loop may swap two entries, and swaps them back before it ends.
     void *const *functions;
@@ -34,6 +34,12 @@ struct RunContext {
     void (*copy)(RunContext *context, void *destination, const void *source, int64_t bytes);
     // Runs `count` kernels in turn, each described by the RECORD_ fields and then its slots.
     void (*run_kernels)(RunContext *context, const int32_t *records, int64_t count);
+    // The custom call of this number, on `count` arrays.
+    void (*call)(RunContext *context, int64_t number, const int32_t *slots, int64_t count);
+    // Loops take the cycles of each turn from the fuel, and ask for more when it is negative. If it is still
+    // negative then, or after a custom call, the run has failed and every function returns at once.
+    int64_t fuel;
+    void (*refuel)(RunContext *context);
 };
 
 typedef enum { SLOT_PARAMETER, SLOT_RESULT, SLOT_CONSTANT, SLOT_TEMPORARY } SlotKind;
@@ -67,6 +73,9 @@ typedef struct {
     bool (*should_stop)(void *state);
     void *stop_state;
 } RunHost;
+
+bool host_call(RunHost host, int number, void *const *arrays, Error *error);
+bool host_lets_run_go_on(RunHost host, Error *error);
 
 typedef struct {
     int threads; // At most this many, the caller's included. 0 means as many as the process may use.
