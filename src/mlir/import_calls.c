@@ -209,7 +209,7 @@ Node *import_custom_call(Step *step) {
     Text target = attribute_of(step, "call_target_name")->text;
     const MlirAttribute *configuration = configuration_of(step);
     if (is_annotation_target(target))
-        return build_tuple(step->builder, step->operands.count, step->operands.items);
+        return import_identity(step);
     if (text_is(target, "ApproxTopK"))
         return import_approximate_top_k(step, configuration->entries);
     if (is_of_dialect(target, "mhlo"))

@@ -6,8 +6,6 @@
 #include "ir/custom_call.h"
 #include "ir/verify.h"
 
-#include <string.h>
-
 bool expect_counts(Step *step, int operands, int results) {
     return (step->operands.count == operands && step->results.count == results) ||
            REFUSE(step, "takes %d operand%s and gives %d result%s", operands, operands == 1 ? "" : "s",
@@ -165,71 +163,6 @@ static bool fill_convolution(Step *step, Integers *lists) {
     return fill_window(step, lists);
 }
 
-// ---- Ops that the IR lacks
-
-static Node *import_constant(Step *step) {
-    const MlirAttribute *value = mlir_find(step->op->attributes, "value");
-    if (!value || value->kind != MLIR_TENSOR || value->type->kind != MLIR_TYPE_TENSOR)
-        return REFUSE(step, "needs a dense tensor as its 'value'");
-    if (!expect_counts(step, 0, 1))
-        return NULL;
-    Shape shape = value->type->shape;
-    if (!shape_elements(shape))
-        return build_constant(step->builder, shape, "");
-    if (value->data && !value->is_splat)
-        return build_constant(step->builder, shape, value->data);
-    static const int64_t zeros[2];
-    Module *module = step->importer->module;
-    if (!value->data && !module->elided_constant.line)
-        module->elided_constant = step->op->position;
-    Node *scalar =
-        build_constant(step->builder, (Shape){.type = shape.type}, value->data ? value->data : zeros);
-    return build_broadcast(step->builder, scalar, shape_sizes(shape), (Integers){0});
-}
-
-static Node *import_identity(Step *step) {
-    return build_tuple(step->builder, step->operands.count, step->operands.items);
-}
-
-static Node *import_token(Step *step) {
-    return build_constant(step->builder, token_shape, "");
-}
-
-static Node *import_device_number(Step *step) {
-    return build_splat_bits(step->builder, (Shape){.type = TYPE_U32}, 0);
-}
-
-static Node *import_dimension_size(Step *step) {
-    int64_t dimension = -1;
-    if (!expect_counts(step, 1, 1) || !read_number(step, step->op->attributes, "dimension", &dimension))
-        return NULL;
-    Shape shape = first_shape(step);
-    if (dimension < 0 || dimension >= shape.rank || shape.sizes[dimension] > INT32_MAX)
-        return REFUSE(step, "needs a dimension of its operand whose size fits in 32 bits");
-    return build_splat_bits(step->builder, (Shape){.type = TYPE_S32}, (uint64_t)shape.sizes[dimension]);
-}
-
-// With one device there is nothing to exchange. A reduction may still widen its type.
-static Node *import_collective(Step *step) {
-    bool is_permutation = text_is(step->op->name, "collective_permute");
-    const MlirAttribute *groups =
-        mlir_find(step->op->attributes, is_permutation ? "source_target_pairs" : "replica_groups");
-    Integers devices = {0};
-    if (groups && groups->kind == MLIR_TENSOR &&
-        (!mlir_integers(step->importer->scratch, groups, &devices) ||
-         !integers_equal(devices, repeat(step, devices.count, 0))))
-        return REFUSE(step, "across several devices is not supported");
-    int count = (int)smaller(step->operands.count, step->results.count);
-    Node **nodes = step->operands.items;
-    for (int at = 0; at < count; at++) {
-        if (is_permutation && !devices.count) // A device that nothing is sent to gets zeros.
-            nodes[at] = build_splat_bits(step->builder, shape_with_type(nodes[at]->shape, TYPE_U8), 0);
-        if (is_permutation || step->op->regions.count)
-            nodes[at] = build_convert(step->builder, nodes[at], step->results.items[at].type);
-    }
-    return build_tuple(step->builder, count, nodes);
-}
-
 // ---- The table
 
 typedef struct {
@@ -300,6 +233,9 @@ static const Spelling spellings[] = {
     {"call", .import = import_call},
     {"composite", .import = import_composite},
     {"custom_call", .import = import_custom_call},
+    {"rng_bit_generator", .import = import_random_bits},
+    {"cholesky", .import = import_cholesky},
+    {"triangular_solve", .import = import_triangular_solve},
     {"chlo.constant", .import = import_constant},
     {"optimization_barrier", .import = import_identity},
     {"create_token", .import = import_token},

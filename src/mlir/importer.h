@@ -84,6 +84,10 @@ bool read_number(Step *step, MlirEntries attributes, const char *name, int64_t *
 // Builds a node whose results are the step's, and `extra` more that are dropped.
 Node *build_step(Step *step, Node prototype, ShapeList extra);
 
+// In import_expansions.c.
+Import import_constant, import_identity, import_token, import_device_number, import_dimension_size,
+    import_collective, import_random_bits, import_cholesky, import_triangular_solve;
+
 // In import_regions.c.
 Import import_while, import_conditional;
 Node *build_with_regions(Step *step, Node prototype);
