@@ -40,6 +40,8 @@ static const MlirAttribute *skip_attribute(Parser *parser) {
 // Reads "key = value, ..." up to and with `closing`.
 static bool parse_fields(Parser *parser, char closing, MlirEntries *entries) {
     FOR_ITEMS (parser, closing) {
+        if (accept_mark(&parser->scanner, closing)) // StableHLO's records allow a last comma.
+            break;
         MlirEntry entry;
         if (!parse_key(parser, &entry.name))
             return false;

@@ -318,6 +318,8 @@ static const Form forms[] = {
                                     "[[ , min_ulp_difference = $min_ulp_difference ]]", RESULTS_ARE_NONE),
     ROW("check.expect_eq",          "% , %", RESULTS_ARE_NONE),
     ROW("check.expect_eq_const",    "% , $value", ENDS_WITH_ATTRIBUTES),
+    ROW("interpreter.print",        "%", RESULTS_ARE_NONE),
+    ROW("interpreter.probe",        "% , probe_id = $probe_id"),
 };
 // clang-format on
 
