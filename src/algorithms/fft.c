@@ -8,7 +8,7 @@
 //
 // Every root of unity is computed by itself in long double, and rounded once. Each level of recursion
 // takes a factor off the length, or is the one use of Bluestein's method.
-#include "math/fft.h"
+#include "algorithms/fft.h"
 
 #include "base/integer.h"
 #include "math/complex.h"
