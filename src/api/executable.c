@@ -3,6 +3,7 @@
 #include "api/pipeline.h"
 #include "base/integer.h"
 #include "formats/hlo.h"
+#include "runtime/memory.h"
 #include "runtime/threads.h"
 
 #include <stdlib.h>
@@ -31,8 +32,12 @@ static bool describe(CompileOptions options, bool will_run, Target *target, Erro
     return !back_end->describe || back_end->describe(options, will_run, target, error);
 }
 
+bool api_describe_target(CompileOptions options, Target *target, Error *error) {
+    return threads_check_cap(error) && describe(options, true, target, error);
+}
+
 bool api_open_target(CompileOptions options, Error *error) {
-    return describe(options, true, &(Target){0}, error);
+    return api_describe_target(options, &(Target){0}, error);
 }
 
 // The caller releases `optimised`, even after a failure.
@@ -43,36 +48,70 @@ static bool optimise(Module *optimised, const FuseeModule *module, const Target 
            pipeline_run(optimised, &passes, options.checked, error);
 }
 
-static void *make_program(const FuseeModule *module, CompileOptions options, Error *error) {
+static bool check_threads(CompileOptions options, Error *error) {
+    return (options.threads >= 0 && options.threads <= MAX_THREADS) ||
+           fail(error, "the thread count must be from 0 to %d, not %d", MAX_THREADS, options.threads);
+}
+
+bool api_compile_to_archive(const FuseeModule *module, CompileOptions options, Archive *archive,
+                            Error *error) {
     Target target;
     if (!describe(options, true, &target, error))
-        return NULL;
-    if (!options.back_end->describe)
-        return api_retain(module);
+        return false;
     Module optimised;
-    void *program = optimise(&optimised, module, &target, options, error)
-                        ? options.back_end->compile(&optimised, &target, options, error)
-                        : NULL;
+    bool compiled = optimise(&optimised, module, &target, options, error);
+    if (compiled) {
+        Work work = count_work(&optimised.arena, optimised.entry);
+        compiled = ARCHIVE_ADD(archive, &work, 1) &&
+                   options.back_end->compile(&optimised, &target, options.threads, archive, error);
+    }
     module_release(&optimised);
-    return program;
+    return compiled;
+}
+
+static FuseeExecutable *new_executable(CompileOptions options, Error *error) {
+    FuseeExecutable *executable = malloc(sizeof *executable);
+    if (executable)
+        *executable = (FuseeExecutable){.back_end = options.back_end,
+                                        .options = {.threads = options.threads, .guarded = options.checked}};
+    else
+        fail(error, "out of memory");
+    return executable;
+}
+
+FuseeExecutable *api_load(const char **cursor, CompileOptions options, Error *error) {
+    FuseeExecutable *executable = new_executable(options, error);
+    if (!executable)
+        return NULL;
+    executable->work = *(const Work *)archive_next(cursor, NULL);
+    int64_t call_bytes;
+    const void *calls = archive_next(cursor, &call_bytes);
+    if (call_bytes)
+        executable->calls = ffi_bind(calls, call_bytes, options.registry, error);
+    if (!error->failed && options.back_end->load(executable, cursor, error))
+        return executable;
+    fusee_executable_release(executable);
+    return NULL;
 }
 
 FuseeExecutable *api_compile(const FuseeModule *module, CompileOptions options, Error *error) {
-    if (options.threads < 0 || options.threads > MAX_THREADS) {
-        fail(error, "the thread count must be from 0 to %d, not %d", MAX_THREADS, options.threads);
+    if (!check_threads(options, error) || !api_open_target(options, error))
         return NULL;
-    }
-    FuseeExecutable *executable = malloc(sizeof *executable);
-    if (!executable) {
-        fail(error, "out of memory");
-        return NULL;
-    }
-    *executable =
-        (FuseeExecutable){options.back_end, make_program(module, options, error), run_options(options)};
-    if (executable->program)
+    FuseeExecutable *executable = NULL;
+    if (!options.back_end->describe) {
+        executable = new_executable(options, error);
+        if (executable)
+            executable->program = api_retain(module);
         return executable;
-    free(executable);
-    return NULL;
+    }
+    Archive archive = {.error = error};
+    if (api_compile_to_archive(module, options, &archive, error))
+        executable = api_load(&(const char *){archive.bytes}, options, error);
+    if (executable)
+        executable->archive = archive.bytes;
+    else
+        memory_release(archive.bytes);
+    return executable;
 }
 
 bool api_print(const FuseeModule *module, CompileOptions options, const char *form, FILE *stream,
@@ -101,13 +140,26 @@ bool api_print(const FuseeModule *module, CompileOptions options, const char *fo
     return printed;
 }
 
+bool api_run_request(const FuseeExecutable *executable, const RunRequest *request,
+                     const void *const *parameters, void *const *results, Error *error) {
+    const BackEnd *back_end = executable->back_end;
+    FfiRun calls = {executable->calls, request->user_data, request->user_data_count, 0};
+    RunOptions options = executable->options;
+    options.host = (RunHost){ffi_call, &calls, request->should_stop, request->stop_state};
+    return (request->is_resident ? back_end->device->run : back_end->run)(executable->program, options,
+                                                                          parameters, results, error);
+}
+
 bool api_run(const FuseeExecutable *executable, const void *const *parameters, void *const *results,
              Error *error) {
-    return executable->back_end->run(executable->program, executable->options, parameters, results, error);
+    return api_run_request(executable, &(RunRequest){0}, parameters, results, error);
 }
 
 void fusee_executable_release(FuseeExecutable *executable) {
-    if (executable)
-        executable->back_end->release(executable->program);
+    if (!executable)
+        return;
+    executable->back_end->release(executable->program);
+    ffi_release(executable->calls);
+    memory_release(executable->archive);
     free(executable);
 }

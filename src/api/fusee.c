@@ -1,28 +1,19 @@
-// The functions of fusee.h that can fail. Each shields the library from its host, whose floating-point
-// modes would change results and whose locale would change how numbers are read and printed.
+// The functions of fusee.h that can fail. Each sets the host's state aside while it works.
 #include "api/api.h"
-
-#include <fenv.h>
-#include <locale.h>
+#include "api/host_state.h"
 
 typedef struct {
-    femode_t host_modes;
-    locale_t host_locale, locale;
+    HostState host;
     Error error;
 } Call;
 
 static void enter(Call *call) {
     call->error.failed = false;
-    fegetmode(&call->host_modes);
-    fesetmode(FE_DFL_MODE);
-    call->locale = newlocale(LC_ALL_MASK, "C", NULL); // A static object in glibc: this cannot fail.
-    call->host_locale = uselocale(call->locale);
+    call->host = set_host_state_aside();
 }
 
 static bool leave(Call *call, bool succeeded, FuseeError *error) {
-    uselocale(call->host_locale);
-    freelocale(call->locale);
-    fesetmode(&call->host_modes);
+    restore_host_state(call->host);
     if (!succeeded && error) {
         *error = (FuseeError){.line = call->error.position.line, .column = call->error.position.column};
         snprintf(error->message, sizeof error->message, "%s", call->error.message);

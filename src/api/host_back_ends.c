@@ -9,8 +9,12 @@ static bool describe_cpu(CompileOptions options, bool will_run, Target *target, 
     return true;
 }
 
-static void *compile_cpu(Module *optimised, const Target *target, CompileOptions options, Error *error) {
-    return cpu_compile(optimised, target, options.threads, error);
+static bool load_cpu(FuseeExecutable *executable, const char **cursor, Error *error) {
+    CpuExecutable *loaded = executable->program = cpu_load(cursor, error);
+    if (loaded)
+        executable->footprint = (Footprint){loaded->program.slots, loaded->program.slot_count,
+                                            loaded->program.temporary_bytes, loaded->code_bytes};
+    return loaded != NULL;
 }
 
 static bool print_cpu(Module *optimised, const Target *target, int form, FILE *stream, Error *error) {
@@ -19,7 +23,7 @@ static bool print_cpu(Module *optimised, const Target *target, int form, FILE *s
 
 static bool run_cpu(void *program, RunOptions options, const void *const *parameters, void *const *results,
                     Error *error) {
-    return program_run(cpu_program(program), options, parameters, results, error);
+    return program_run(&((const CpuExecutable *)program)->program, options, parameters, results, error);
 }
 
 static void release_cpu(void *program) {
@@ -30,7 +34,8 @@ const BackEnd cpu_back_end = {
     .name = "cpu",
     .forms = {[CPU_TEXT_KERNELS] = "kernels", [CPU_TEXT_LLVM] = "llvm", [CPU_TEXT_ASSEMBLY] = "asm"},
     .describe = describe_cpu,
-    .compile = compile_cpu,
+    .compile = cpu_compile,
+    .load = load_cpu,
     .print = print_cpu,
     .run = run_cpu,
     .release = release_cpu,

@@ -31,6 +31,7 @@ bool pipeline_open(Module *module, const Module *source, Error *error) {
         return false;
     module->name = source->name;
     module->entry = source->entry;
+    module->donated = source->donated;
     return true;
 }
 

@@ -14,7 +14,6 @@ typedef struct {
     const Compilation *compilation;
     Batches *batches;
     LLVMTargetMachineRef *machines; // One for each thread.
-    Error other_error;
 } Build;
 
 static LLVMMemoryBufferRef print_unit(const Unit *unit) {
@@ -56,15 +55,13 @@ static void compile_batch(const Compilation *compilation, Batch *batch, LLVMTarg
 static void run_tasks(void *state, int64_t begin, int64_t end, int thread) {
     Build *build = state;
     const Compilation *compilation = build->compilation;
-    for (int64_t task = begin; task < smaller(end, build->batches->count); task++) {
+    for (int64_t task = begin; task < end; task++) {
         Batch *batch = &build->batches->items[task];
         if (!build->machines[thread])
             build->machines[thread] = machine_open(compilation->target, &batch->error);
         if (build->machines[thread])
             compile_batch(compilation, batch, build->machines[thread]);
     }
-    if (end > build->batches->count)
-        compilation->meanwhile(compilation->state, &build->other_error);
 }
 
 static int larger_first(const void *left, const void *right, void *sizes) {
@@ -103,14 +100,14 @@ bool compile_batches(Arena *arena, const Compilation *compilation, Batches *batc
     Build build = {.compilation = compilation,
                    .batches = batches,
                    .machines = NEW_ARRAY(arena, LLVMTargetMachineRef, threads)};
-    threads_run(threads, batches->count + (compilation->meanwhile != NULL), run_tasks, &build);
+    threads_run(threads, batches->count, run_tasks, &build);
     for (int at = 0; at < threads; at++)
         if (build.machines[at])
             LLVMDisposeTargetMachine(build.machines[at]);
-    const Error *first = &build.other_error;
     FOR_EACH (batch, *batches)
-        first = first->failed ? first : &batch->error;
-    return !first->failed || fail_at(error, first->position, "%s", first->message);
+        if (batch->error.failed && !error->failed)
+            *error = batch->error;
+    return !error->failed;
 }
 
 void batches_release(Batches *batches) {

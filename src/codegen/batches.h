@@ -14,7 +14,6 @@ typedef struct {
     const int *sizes; // Of each function, in instructions, roughly.
     // Called on any thread. Returns whether the function has stack buffers that belong in registers.
     bool (*emit)(void *state, Unit *unit, int function);
-    void (*meanwhile)(void *state, Error *error); // If set, other work for a spare thread.
     void *state;
 } Compilation;
 

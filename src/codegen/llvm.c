@@ -3,10 +3,8 @@
 #include "base/integer.h"
 
 #include <llvm-c/Error.h>
-#include <llvm-c/LLJIT.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/Transforms/PassBuilder.h>
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -127,66 +125,4 @@ LLVMMemoryBufferRef unit_compile(Unit *unit, LLVMTargetMachineRef machine, LLVMC
         return NULL;
     }
     return output;
-}
-
-// Part of the C compiler's run-time library, for processors that cannot convert f16.
-// NOLINTBEGIN(bugprone-reserved-identifier)
-extern void __extendhfsf2(void), __truncsfhf2(void);
-// NOLINTEND(bugprone-reserved-identifier)
-
-// All that LLVM may call for an instruction that the processor lacks.
-// clang-format off
-#define FOR_EACH_LIBRARY_FUNCTION(X) \
-    X(memcpy) X(memmove) X(memset) X(fma) X(fmaf) X(floor) X(floorf) X(ceil) X(ceilf) \
-    X(rint) X(rintf) X(trunc) X(truncf) X(__extendhfsf2) X(__truncsfhf2)
-// clang-format on
-
-static bool define_library_functions(Loader *loader, Error *error) {
-#define AS_SYMBOL(name)                                                                                      \
-    {LLVMOrcLLJITMangleAndIntern(loader, #name), {(uintptr_t)(name), {LLVMJITSymbolGenericFlagsExported, 0}}},
-    LLVMOrcCSymbolMapPair symbols[] = {FOR_EACH_LIBRARY_FUNCTION(AS_SYMBOL)};
-    LLVMOrcMaterializationUnitRef definitions = LLVMOrcAbsoluteSymbols(symbols, COUNT_OF(symbols));
-    if (succeeded(LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(loader), definitions), error))
-        return true;
-    LLVMOrcDisposeMaterializationUnit(definitions);
-    return false;
-}
-
-// By default the session would print. A failure also reaches the lookup that caused it.
-static void drop_error(void *context, LLVMErrorRef outcome) {
-    (void)context;
-    LLVMConsumeError(outcome);
-}
-
-Loader *loader_open(Error *error) {
-    // It compiles nothing, and would take longest to describe the real processor.
-    LLVMTargetMachineRef machine = machine_open(&(Target){.processor = "", .features = ""}, error);
-    if (!machine)
-        return NULL;
-    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
-    LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
-        builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(machine));
-    Loader *loader;
-    if (!succeeded(LLVMOrcCreateLLJIT(&loader, builder), error))
-        return NULL;
-    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(loader), drop_error, NULL);
-    if (define_library_functions(loader, error))
-        return loader;
-    loader_release(loader);
-    return NULL;
-}
-
-bool loader_add(Loader *loader, LLVMMemoryBufferRef object, Error *error) {
-    return succeeded(LLVMOrcLLJITAddObjectFile(loader, LLVMOrcLLJITGetMainJITDylib(loader), object), error);
-}
-
-void *loader_find(Loader *loader, const char *name, Error *error) {
-    LLVMOrcExecutorAddress address = 0;
-    succeeded(LLVMOrcLLJITLookup(loader, &address, name), error);
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
-}
-
-void loader_release(Loader *loader) {
-    if (loader)
-        LLVMConsumeError(LLVMOrcDisposeLLJIT(loader));
 }

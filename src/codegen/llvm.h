@@ -1,4 +1,4 @@
-// The LLVM wrapper: modules, machine code, and loading it. No general optimisation runs, as the emitter
+// The LLVM wrapper: modules and their machine code. No general optimisation runs, as the emitter
 // has already vectorised and lifted; LLVM selects instructions and allocates registers.
 #pragma once
 
@@ -17,10 +17,3 @@ void unit_release(Unit *unit);
 bool unit_promote_buffers(Unit *unit, LLVMTargetMachineRef machine, Error *error);
 LLVMMemoryBufferRef unit_compile(Unit *unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType form,
                                  Error *error);
-
-typedef struct LLVMOrcOpaqueLLJIT Loader;
-
-Loader *loader_open(Error *error);
-bool loader_add(Loader *loader, LLVMMemoryBufferRef object, Error *error); // Takes the object.
-void *loader_find(Loader *loader, const char *name, Error *error);
-void loader_release(Loader *loader); // Unmaps the code.

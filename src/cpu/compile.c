@@ -1,32 +1,21 @@
 #include "cpu/compile.h"
 
-#include "codegen/batches.h"
 #include "cpu/functions.h"
+#include "cpu/link.h"
+#include "runtime/code.h"
 
 #include <stdlib.h>
-
-struct CpuExecutable {
-    Program program;
-    Loader *loader;
-    void **functions;
-    Slot *slots;
-    char *constants;
-};
+#include <string.h>
 
 typedef struct {
     Functions functions;
     Batches batches;
-    Loader *loader;
 } Build;
 
 static bool emit_numbered(void *state, Unit *unit, int number) {
     const Functions *functions = &((const Build *)state)->functions;
     emit_function(unit, functions, functions->all.items[number]);
     return functions->all.items[number]->kind == FUNCTION_LOOP;
-}
-
-static void open_loader(void *state, Error *error) {
-    ((Build *)state)->loader = loader_open(error);
 }
 
 static bool run_build(Module *module, Build *build, Compilation compilation, Error *error) {
@@ -42,69 +31,66 @@ static bool run_build(Module *module, Build *build, Compilation compilation, Err
     return compile_batches(&module->arena, &compilation, &build->batches, error);
 }
 
-static bool load_functions(CpuExecutable *executable, Build *build, Error *error) {
-    executable->loader = build->loader;
-    build->loader = NULL;
-    FOR_EACH (batch, build->batches) {
-        LLVMMemoryBufferRef object = batch->output;
-        batch->output = NULL;
-        if (!loader_add(executable->loader, object, error))
-            return false;
-    }
-    FOR_EACH (function, build->functions.all)
-        if (!error->failed)
-            executable->functions[(*function)->number] =
-                loader_find(executable->loader, function_name(*function).text, error);
-    return !error->failed;
-}
-
-static bool fill_program(CpuExecutable *executable, Build *build, Error *error) {
+static bool save_program(Arena *arena, const Build *build, Archive *archive, Error *error) {
     const Plan *plan = &build->functions.plan;
-    executable->functions = (void **)calloc((size_t)build->functions.all.count, sizeof(void *));
-    executable->slots = calloc((size_t)plan->buffers.count + 1, sizeof(Slot));
-    executable->constants = aligned_alloc(BUFFER_ALIGNMENT, (size_t)plan->constant_bytes + BUFFER_ALIGNMENT);
-    if (!executable->functions || !executable->slots || !executable->constants)
-        return fail(error, "out of memory: cannot hold the compiled program");
-    plan_fill_slots(plan, executable->slots, executable->constants);
-    if (!load_functions(executable, build, error))
+    LinkedCode code;
+    if (!link_batches(arena, &build->batches, &code, error))
         return false;
-    executable->program = (Program){.entry = (void (*)(RunContext *))executable->functions[0],
-                                    .functions = executable->functions,
-                                    .slot_count = plan->buffers.count,
-                                    .slots = executable->slots,
-                                    .constants = executable->constants,
-                                    .temporary_bytes = plan->temporary_bytes,
-                                    .local_bytes = plan->local_bytes};
-    return true;
+    int64_t *offsets = NEW_ARRAY(arena, int64_t, build->functions.all.count);
+    FOR_EACH (function, build->functions.all)
+        offsets[(*function)->number] = linked_offset(&code, function_name(*function).text, error);
+    ARCHIVE_ADD(archive, plan->calls.items, plan->calls.count);
+    ARCHIVE_ADD(archive, offsets, build->functions.all.count);
+    archive_add(archive, code.bytes, code.size);
+    archive_add_number(archive, plan->temporary_bytes);
+    archive_add_number(archive, plan->local_bytes);
+    char *constants = archive_add(archive, NULL, plan->constant_bytes);
+    if (!constants)
+        return false;
+    Slot *slots = NEW_ARRAY(arena, Slot, plan->buffers.count);
+    memset(constants, 0, (size_t)plan->constant_bytes); // The gaps would hold stale data.
+    plan_fill_slots(plan, slots, constants);
+    return ARCHIVE_ADD(archive, slots, plan->buffers.count) != NULL;
 }
 
-CpuExecutable *cpu_compile(Module *module, const Target *target, int threads, Error *error) {
+bool cpu_compile(Module *module, const Target *target, int threads, Archive *archive, Error *error) {
     Build build = {0};
-    Compilation compilation = {
-        .target = target, .form = OUTPUT_OBJECT, .threads = threads, .meanwhile = open_loader};
-    CpuExecutable *executable = calloc(1, sizeof *executable);
+    Compilation compilation = {.target = target, .form = OUTPUT_OBJECT, .threads = threads};
+    bool compiled =
+        run_build(module, &build, compilation, error) && save_program(&module->arena, &build, archive, error);
+    batches_release(&build.batches);
+    return compiled;
+}
+
+CpuExecutable *cpu_load(const char **cursor, Error *error) {
+    int count;
+    const int64_t *offsets = archive_next_array(cursor, sizeof *offsets, &count);
+    CpuExecutable *executable = calloc(1, sizeof *executable + (size_t)count * sizeof(void *));
     if (!executable) {
         fail(error, "out of memory: cannot hold the compiled program");
-    } else if (!run_build(module, &build, compilation, error) || !fill_program(executable, &build, error)) {
-        cpu_release(executable);
-        executable = NULL;
+        return NULL;
     }
-    loader_release(build.loader);
-    batches_release(&build.batches);
+    const void *linked = archive_next(cursor, &executable->code_bytes);
+    executable->code = code_map(linked, executable->code_bytes, error);
+    if (!executable->code) {
+        cpu_release(executable);
+        return NULL;
+    }
+    for (int at = 0; at < count; at++)
+        executable->functions[at] = executable->code + offsets[at];
+    Program *program = &executable->program;
+    program->entry = (void (*)(RunContext *))executable->functions[0];
+    program->functions = executable->functions;
+    program->temporary_bytes = archive_next_number(cursor);
+    program->local_bytes = archive_next_number(cursor);
+    program->constants = archive_next(cursor, NULL);
+    program->slots = archive_next_array(cursor, sizeof(Slot), &program->slot_count);
     return executable;
 }
 
-const Program *cpu_program(const CpuExecutable *executable) {
-    return &executable->program;
-}
-
 void cpu_release(CpuExecutable *executable) {
-    if (!executable)
-        return;
-    loader_release(executable->loader);
-    free((void *)executable->functions);
-    free(executable->slots);
-    free(executable->constants);
+    if (executable)
+        code_unmap(executable->code, executable->code_bytes);
     free(executable);
 }
 

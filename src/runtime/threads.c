@@ -18,7 +18,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -75,9 +75,24 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
+// 0 if the variable holds anything but a positive number. Unset or empty, it sets no cap.
+static int64_t read_cap(void) {
+    const char *text = getenv("FUSEE_THREADS");
+    if (!text || !*text)
+        return MAX_THREADS;
+    char *end;
+    int64_t cap = strtoll(text, &end, 10);
+    return *end || cap < 1 ? 0 : smaller(cap, MAX_THREADS);
+}
+
+bool threads_check_cap(Error *error) {
+    return read_cap() ||
+           fail(error, "FUSEE_THREADS must be a whole number from 1 up, not '%s'", getenv("FUSEE_THREADS"));
+}
+
 int threads_available(void) {
     if (!pool.available)
-        pool.available = (int)smaller(process_processors(), MAX_THREADS);
+        pool.available = (int)smaller(process_processors(), larger(read_cap(), 1));
     return pool.available;
 }
 

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "sim/device.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -208,7 +209,11 @@ static void run_commands(CudaStream *stream, const Commands *commands) {
 }
 
 static void drain(CudaStream *stream) {
+    femode_t callers; // A GPU knows nothing of the host's floating-point modes.
+    fegetmode(&callers);
+    fesetmode(FE_DFL_MODE);
     run_commands(stream, &stream->pending);
+    fesetmode(&callers);
     drop_commands(&stream->pending);
 }
 
