@@ -1,4 +1,4 @@
-// fusee's C API: read a program in HLO text, compile it, and run it on arrays that the caller owns.
+// fusee's C API: read a program, compile it, and run it on arrays that the caller owns.
 //
 // Errors. A function that takes a FuseeError returns NULL or false on failure, and then fills it in unless
 // it is NULL. The library never prints, exits or aborts.
@@ -29,7 +29,7 @@ typedef struct {
     char message[512];
 } FuseeError;
 
-// Arrays are dense and row-major, whatever layout the text names. An element under 8 bits takes one byte,
+// Arrays are dense and row-major, whatever layout the program names. An element under 8 bits takes one byte,
 // with its value in the low bits. The pointers live as long as the module.
 typedef struct {
     const char *type; // As HLO spells it: "f32", "bf16", "pred"...
@@ -40,7 +40,8 @@ typedef struct {
 
 FUSEE_API const char *fusee_version(void);
 
-// The text need not end in a NUL, nor outlive the call.
+// A program is StableHLO, as MLIR text or bytecode, or HLO text; its content tells which. It need not end in
+// a NUL, nor outlive the call.
 FUSEE_API FuseeModule *fusee_module_read(const char *text, size_t length, FuseeError *error);
 FUSEE_API FuseeModule *fusee_module_read_file(const char *path, FuseeError *error);
 FUSEE_API void fusee_module_release(FuseeModule *module); // Harmless on NULL.

@@ -7,7 +7,7 @@
 enum { LONGEST_TEXT = INT32_MAX }; // Lines and columns are ints.
 
 static bool check_length(size_t length, Error *error) {
-    return length <= LONGEST_TEXT || fail(error, "the text is over the limit of %d bytes", LONGEST_TEXT);
+    return length <= LONGEST_TEXT || fail(error, "the program is over the limit of %d bytes", LONGEST_TEXT);
 }
 
 // HLO text gives no parameter up, and its tokens are plain empty arrays.
@@ -49,7 +49,7 @@ static bool read_stream(FILE *file, char **text, size_t *length, Error *error) {
     for (size_t capacity = 1 << 16;; capacity *= 2) {
         char *grown = realloc(*text, capacity);
         if (!grown)
-            return fail(error, "out of memory: cannot hold %zu bytes of text", capacity);
+            return fail(error, "out of memory: cannot hold %zu bytes of the program", capacity);
         *text = grown;
         *length += fread(grown + *length, 1, capacity - *length, file);
         if (ferror(file))

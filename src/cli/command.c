@@ -24,7 +24,7 @@ typedef struct {
 static const Verb verbs[] = {
     {RUN, "run", "FILE", "Compile and run a program",
      "Results are summarised on screen unless --output is given. Arrays are logical, whatever layout the\n"
-     "HLO names. Types that NumPy lacks travel as void elements: V2 for bf16, and V1, with the value in the\n"
+     "file names. Types that NumPy lacks travel as void elements: V2 for bf16, and V1, with the value in the\n"
      "low bits, for smaller types.",
      verb_run},
     {CHECK, "check", "FILE...", "Compare a target's results with the reference evaluator's",
@@ -61,7 +61,7 @@ static const struct {
 };
 
 static void print_overview(FILE *stream) {
-    fputs("fusee compiles and runs tensor programs written in XLA's HLO text.\n\n"
+    fputs("fusee compiles and runs tensor programs in StableHLO (MLIR text or bytecode) or HLO text.\n\n"
           "Usage: fusee COMMAND FILE [OPTION]...\n\nCommands:\n",
           stream);
     for (int at = 0; at < COUNT_OF(verbs); at++)

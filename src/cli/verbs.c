@@ -13,7 +13,7 @@ static void warn_of_elided_constant(const FuseeModule *module, const char *file)
     if (!module->source.elided_constant.line)
         return;
     fail_at(&warning.error, module->source.elided_constant,
-            "warning: constants printed as {...} have lost their values, and are read as zeros");
+            "warning: constants printed as {...} or __elided__ have lost their values, and are read as zeros");
     report(&warning);
 }
 

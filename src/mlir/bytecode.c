@@ -37,7 +37,7 @@ enum {
     HAS_PROPERTIES = 1 << 6,
 };
 
-enum { MAX_OP_ATTRIBUTES = 256 }; // Ops share dictionaries, so each use must be cheap.
+enum { MAX_OP_ATTRIBUTES = 64 }; // Ops share dictionaries, so each use must be cheap.
 
 bool mlir_is_bytecode(const char *input, size_t length) {
     return length >= sizeof MAGIC && memcmp(input, MAGIC, sizeof MAGIC) == 0;

@@ -207,6 +207,9 @@ static MlirAttribute take_entries(Decoder *decoder, Bytes *bytes, MlirAttributeK
         entry.value = take_attribute(decoder, bytes);
         PUSH(decoder->scratch, &attribute.entries, entry);
     }
+    enum { LARGEST_DICTIONARY = 1024 }; // It may be searched once for each op.
+    if (kind == MLIR_DICTIONARY && attribute.entries.count > LARGEST_DICTIONARY)
+        fail(decoder->error, "a dictionary has over %d entries", LARGEST_DICTIONARY);
     return attribute;
 }
 
