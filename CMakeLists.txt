@@ -53,7 +53,7 @@ ask_llvm(LLVM_INCLUDES --includedir)
 # The library carries its own hidden LLVM, which cannot clash with another in the process. Tests and the
 # sanitizer build take the shared one, which links far faster.
 ask_llvm(LLVM_SHARED --link-shared --libfiles)
-ask_llvm(LLVM_STATIC --link-static --libfiles x86codegen nvptxcodegen orcjit passes)
+ask_llvm(LLVM_STATIC --link-static --libfiles x86codegen nvptxcodegen passes)
 list(APPEND LLVM_STATIC stdc++ ${ARCHIVE_z} ${ARCHIVE_zstd})
 
 add_library(fusee_headers INTERFACE)

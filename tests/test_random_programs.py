@@ -74,7 +74,8 @@ def test_the_generator_reaches_every_op_and_type():
     rows = r'X\(\w+, +"([\w-]+)"'
     names = re.findall(rows, (ROOT / "src/ir/op.h").read_text() + (ROOT / "src/ir/type.h").read_text())
     missing = {name for name in names if f" {name}(" not in texts and f" {name}[" not in texts}
-    assert missing == {"fusion", "fma", "slide", "prefix-scan", "argsort"}  # Only passes make these.
+    # Only passes make these, but for the last, whose handlers only JAX has.
+    assert missing == {"fusion", "fma", "slide", "prefix-scan", "argsort", "custom-call"}
 
 
 def test_shrinking_keeps_the_failure_and_a_valid_program(tmp_path):
