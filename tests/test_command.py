@@ -253,7 +253,7 @@ def test_a_full_standard_output_is_noticed(verb):
 def test_the_library_exports_its_api_and_nothing_else():
     declared = re.findall(r"^FUSEE_API [^(]*?(\w+)\(", (ROOT / "include/fusee.h").read_text(), re.MULTILINE)
     listing = ["nm", "--dynamic", "--defined-only", "--just-symbols", f"{FUSEE.parent}/libfusee.so"]
-    assert set(subprocess.check_output(listing, text=True).split()) == {*declared, "fusee_main"}
+    assert set(subprocess.check_output(listing, text=True).split()) == {*declared, "fusee_main", "GetPjrtApi"}
 
 
 @every_target
