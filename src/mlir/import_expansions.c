@@ -2,6 +2,7 @@
 #include "mlir/importer.h"
 
 #include "algorithms/algorithms.h"
+#include "algorithms/fft.h"
 #include "base/integer.h"
 #include "ir/custom_call.h"
 
@@ -112,4 +113,13 @@ Node *import_triangular_solve(Step *step) {
         !read_flag(step, "unit_diagonal", &form.has_unit_diagonal))
         return NULL;
     return build_triangular_solve(step->builder, step->operands.items[0], step->operands.items[1], form);
+}
+
+Node *import_fft(Step *step) {
+    int kind = read_choice(step, "fft_type", fft_kind_names, FFT_KINDS);
+    Integers lengths = {0};
+    return kind >= 0 && expect_counts(step, 1, 1) &&
+                   read_list(step, step->op->attributes, "fft_length", &lengths)
+               ? build_fft(step->builder, (FftKind)kind, step->operands.items[0], lengths)
+               : NULL;
 }

@@ -236,6 +236,7 @@ static const Spelling spellings[] = {
     {"rng_bit_generator", .import = import_random_bits},
     {"cholesky", .import = import_cholesky},
     {"triangular_solve", .import = import_triangular_solve},
+    {"fft", .import = import_fft},
     {"chlo.constant", .import = import_constant},
     {"optimization_barrier", .import = import_identity},
     {"create_token", .import = import_token},

@@ -86,7 +86,7 @@ Node *build_step(Step *step, Node prototype, ShapeList extra);
 
 // In import_expansions.c.
 Import import_constant, import_identity, import_token, import_device_number, import_dimension_size,
-    import_collective, import_random_bits, import_cholesky, import_triangular_solve;
+    import_collective, import_random_bits, import_cholesky, import_triangular_solve, import_fft;
 
 // In import_regions.c.
 Import import_while, import_conditional;
