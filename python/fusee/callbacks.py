@@ -50,7 +50,7 @@ def _write(array: FfiCallbackArray, value: Any) -> None:
 
 
 @ctypes.CFUNCTYPE(
-    ctypes.c_int,
+    None,
     ctypes.py_object,
     ctypes.c_int,
     ctypes.c_int,
@@ -58,7 +58,7 @@ def _write(array: FfiCallbackArray, value: Any) -> None:
     ctypes.c_void_p,
     ctypes.c_size_t,
 )
-def trampoline(function: Callable, operands: int, results: int, arrays: Any, message: int, room: int) -> int:
+def trampoline(function: Callable, operands: int, results: int, arrays: Any, message: int, room: int) -> None:
     """Leaves the message empty if all went well."""
     text = b""
     try:
@@ -69,4 +69,3 @@ def trampoline(function: Callable, operands: int, results: int, arrays: Any, mes
         text = f"CpuCallback error calling callback: {type(error).__name__}: {error}".encode(errors="replace")
         text = text[: room - 1].decode(errors="ignore").encode()
     ctypes.memmove(message, text, len(text) + 1)
-    return bool(text)
