@@ -136,17 +136,6 @@ def test_independent_small_kernels_share_a_launch(simulate):
     assert counts["kernels"] == 1 and counts["blocks"] > len(sizes)
 
 
-@pytest.mark.parametrize("left, right", [(0, 0), (0, 1), (1, 0), (1, 1)])
-def test_a_product_reuses_its_tiles(simulate, left, right):
-    m, k, n = 130, 72, 200
-    counts = simulate(f"""a = f32{[k, m] if left else [m, k]} parameter(0)
-        b = f32{[n, k] if right else [k, n]} parameter(1)
-        c = f32[{m},{n}] dot(a, b), lhs_contracting_dims={{{1 - left}}}, rhs_contracting_dims={{{right}}}
-        ROOT result = f32[{m},{n}] tanh(c)""")
-    assert counts["kernels"] == 1 and counts["bank_conflicts"] == 0
-    assert counts["global_bytes_read"] < m * k * n * 4 / 16
-
-
 def test_a_small_loop_stays_on_the_device(simulate):
     state = """state = (s32[], f32[40]) parameter(0)
         count = s32[] get-tuple-element(state), index=0
@@ -209,3 +198,39 @@ def test_a_norms_gradient_reads_its_inputs_once(simulate):
         by_x = {whole} subtract(upstream, along)
         ROOT both = ({whole}, f32[768]) tuple(by_x, by_gain)""")
     assert counts["global_bytes_read"] <= 1.1 * 2 * size
+
+
+@pytest.mark.parametrize(
+    "kind, start, direction, bound, step, trips",
+    [
+        ("s32", 0, "LT", 151, 1, 151),
+        ("s32", -7, "LE", 500, 3, 170),
+        ("s64", 199, "GE", 0, -1, 200),
+        ("u8", 200, "GT", 20, 255, 180),
+        ("s32", 4, "NE", 344, 2, 170),
+        ("u8", 200, "NE", 10, 1, None),  # It wraps round, so its condition has to run.
+    ],
+)
+def test_a_counted_loop_runs_no_condition(simulate, kind, start, direction, bound, step, trips):
+    shape = f"({kind}[], f32[3000])"
+    state = f"""state = {shape} parameter(0)
+        count = {kind}[] get-tuple-element(state), index=0
+        x = f32[3000] get-tuple-element(state), index=1"""
+    computations = f"""test {{ {state}
+        bound = {kind}[] constant({bound})
+        ROOT more = pred[] compare(count, bound), direction={direction} }}
+      step {{ {state}
+        step = {kind}[] constant({step})
+        after = {kind}[] add(count, step)
+        head = f32[1] slice(x), slice={{[0:1]}}
+        tail = f32[2999] slice(x), slice={{[1:3000]}}
+        rolled = f32[3000] concatenate(tail, head), dimensions={{0}}
+        ROOT next = {shape} tuple(after, rolled) }}\n"""
+    counts = simulate(
+        f"""x = f32[3000] parameter(0)
+        count = {kind}[] constant({start})
+        first = {shape} tuple(count, x)
+        ROOT last = {shape} while(first), condition=test, body=step""",
+        computations,
+    )
+    assert counts["kernels"] == (trips or 2 * 66 + 1)

@@ -173,6 +173,10 @@ static Batch *recall(CudaLauncher *launcher) {
     return NULL;
 }
 
+int launcher_steps(const CudaLauncher *launcher) {
+    return launcher->step_count;
+}
+
 bool launcher_flush(CudaLauncher *launcher, Error *error) {
     const Driver *driver = launcher->executable->device->driver;
     Batch *batch = launcher->step_count >= FEWEST_GRAPH_STEPS ? recall(launcher) : NULL;

@@ -10,5 +10,6 @@ void launchers_destroy(CudaExecutable *executable);
 
 // Adds a launch, or for any other step a copy, on the addresses that the slots have now.
 bool launcher_add(CudaLauncher *launcher, const GpuStep *step, const DeviceAddress *addresses, Error *error);
+int launcher_steps(const CudaLauncher *launcher); // Added since the last flush.
 // Puts all that was added in the queue.
 bool launcher_flush(CudaLauncher *launcher, Error *error);

@@ -16,6 +16,7 @@ typedef enum {
     GPU_STEP_SWAP,        // The same, at the end of a while's body, by exchanging the slots' memory. When
                           // the loop ends after an odd number, the host copies once and swaps back.
     GPU_STEP_WHILE,       // Slot: the pred that the first list leaves. Lists: the condition, then the body.
+    GPU_STEP_REPEAT,      // A while with no condition to run. Number: its trips.
     GPU_STEP_CONDITIONAL, // Slot: a pred of one byte (lists: true, false), or an s32 that picks a list, the
                           // last if it is out of range.
     GPU_STEP_CALL,        // Custom call number `function`. Slots: its operands, then its results. The one

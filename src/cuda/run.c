@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POISON = 0xff, COMPARED_BYTES = 1 << 20 };
+enum { POISON = 0xff, COMPARED_BYTES = 1 << 20, STEPS_IN_TURNS = 64, BATCHES_AHEAD = 16 };
 
 typedef struct {
     CudaQueue *queue;
@@ -20,6 +20,7 @@ typedef struct {
     const CudaBlock *parameters, *results;
     CudaLauncher *launcher;
     DeviceAddress *addresses; // By slot.
+    int64_t batches_of_turns;
     Error *error;
 } Run;
 
@@ -39,20 +40,31 @@ static void swap(const Run *run, const GpuStep *step) {
     run->addresses[step->slots[1]] = first;
 }
 
-static bool run_steps(const Run *run, GpuSteps steps);
+static bool run_steps(Run *run, GpuSteps steps);
 
-static bool run_while(const Run *run, const GpuStep *loop) {
+// Batches end between whole turns, and after an even number of swaps, so that they repeat. The host does not
+// run far ahead, as what it has queued cannot be interrupted.
+static bool pace_turns(Run *run, int64_t turns) {
+    if (turns % 2 || launcher_steps(run->launcher) < STEPS_IN_TURNS)
+        return true;
+    return launcher_flush(run->launcher, run->error) &&
+           (++run->batches_of_turns % BATCHES_AHEAD || cuda_wait(run->queue, run->error));
+}
+
+static bool run_while(Run *run, const GpuStep *loop) {
     GpuSteps condition = loop->lists[0], body = loop->lists[1];
-    bool is_swapped = false;
-    for (uint32_t goes_on;; is_swapped = !is_swapped) {
-        if (!run_steps(run, condition) || !read_selector(run, loop, &goes_on))
+    int64_t turns = 0;
+    for (uint32_t goes_on;; turns++) {
+        if (loop->kind == GPU_STEP_REPEAT)
+            goes_on = turns < loop->numbers[0];
+        else if (!run_steps(run, condition) || !read_selector(run, loop, &goes_on))
             return false;
         if (!goes_on)
             break;
-        if (!host_lets_run_go_on(run->host, run->error) || !run_steps(run, body))
+        if (!host_lets_run_go_on(run->host, run->error) || !pace_turns(run, turns) || !run_steps(run, body))
             return false;
     }
-    for (int at = 0; is_swapped && at < body.count; at++) {
+    for (int at = 0; turns % 2 && at < body.count; at++) {
         if (body.items[at].kind != GPU_STEP_SWAP)
             continue;
         swap(run, &body.items[at]); // The state is now in the source, from where it is copied home.
@@ -62,7 +74,7 @@ static bool run_while(const Run *run, const GpuStep *loop) {
     return true;
 }
 
-static bool run_conditional(const Run *run, const GpuStep *step) {
+static bool run_conditional(Run *run, const GpuStep *step) {
     uint32_t selector, last = (uint32_t)step->list_count - 1;
     if (!read_selector(run, step, &selector))
         return false;
@@ -116,13 +128,13 @@ static bool copies_onto_itself(const Run *run, const GpuStep *step) { // A resul
 }
 
 // Recurs as deep as control flow nests, which the reader limits.
-static bool run_steps(const Run *run, GpuSteps steps) {
+static bool run_steps(Run *run, GpuSteps steps) {
     bool succeeded = true;
     for (int at = 0; succeeded && at < steps.count; at++) {
         const GpuStep *step = &steps.items[at];
         if (step->kind == GPU_STEP_SWAP)
             swap(run, step);
-        else if (step->kind == GPU_STEP_WHILE)
+        else if (step->kind == GPU_STEP_WHILE || step->kind == GPU_STEP_REPEAT)
             succeeded = run_while(run, step);
         else if (step->kind == GPU_STEP_CONDITIONAL)
             succeeded = run_conditional(run, step);
@@ -134,7 +146,7 @@ static bool run_steps(const Run *run, GpuSteps steps) {
     return succeeded;
 }
 
-static bool run_program(const Run *run) {
+static bool run_program(Run *run) {
     return run_steps(run, run->executable->steps) && launcher_flush(run->launcher, run->error);
 }
 
@@ -145,7 +157,7 @@ static DeviceAddress slot_address(const Run *run, const Slot *slot, DeviceAddres
            (DeviceAddress)slot->place;
 }
 
-static bool run_plain(const Run *run) {
+static bool run_plain(Run *run) {
     const CudaExecutable *executable = run->executable;
     CudaBlock temporaries;
     bool succeeded =
@@ -190,7 +202,7 @@ static bool close_guarded(const Run *run, const Slot *slot, DeviceAddress copy, 
     return true;
 }
 
-static bool run_guarded(const Run *run) {
+static bool run_guarded(Run *run) {
     const CudaExecutable *executable = run->executable;
     CudaBlock *blocks = calloc((size_t)executable->slot_count + 1, sizeof *blocks);
     char *scratch = malloc((size_t)2 * COMPARED_BYTES);

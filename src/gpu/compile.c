@@ -122,10 +122,16 @@ static GpuStep translate_step(Build *build, const Step *step) {
         made.number_count = 1;
         made.numbers = integers_copy(build->arena, INTEGERS(step->node->operand_count)).values;
     }
+    if (step->kind == STEP_WHILE && step_trips(step) >= 0) {
+        made.kind = GPU_STEP_REPEAT;
+        made.number_count = 1;
+        made.numbers = integers_copy(build->arena, INTEGERS(step_trips(step))).values;
+    }
     build->loop_depth += step->kind == STEP_WHILE;
     GpuSteps *lists = NEW_ARRAY(build->arena, GpuSteps, step->blocks.count);
     for (made.lists = lists; made.list_count < step->blocks.count; made.list_count++)
-        lists[made.list_count] = translate_steps(build, step->blocks.items[made.list_count]);
+        if (made.kind != GPU_STEP_REPEAT || made.list_count)
+            lists[made.list_count] = translate_steps(build, step->blocks.items[made.list_count]);
     build->loop_depth -= step->kind == STEP_WHILE;
     return made;
 }

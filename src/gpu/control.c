@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "codegen/control.h"
 #include "gpu/work.h"
+#include "ir/trips.h"
 
 enum {
     MOST_INLINE_BLOCKS = 8, // With more, a launch from the host is quicker.
@@ -40,15 +41,12 @@ bool stays_on_device(const Plan *plan, const Step *step) {
     return step->blocks.count && device_control_size(plan, step) <= LOOP_CODE_BUDGET;
 }
 
+int64_t step_trips(const Step *step) {
+    return count_trips(step->node->operands, step->node->graphs[0], step->node->graphs[1]);
+}
+
 bool may_run_long(const Step *step) {
-    if (step->kind != STEP_WHILE)
-        return false;
-    const Node *test = step->node->graphs[0]->results[0];
-    test = test->opcode == OP_FUSION ? test->graphs[0]->results[0] : test;
-    uint64_t bound;
-    return test->opcode != OP_COMPARE || attribute_value(test, COMPARE_DIRECTION) != DIRECTION_LT ||
-           !type_is_integer(test->operands[1]->shape.type) || !node_is_splat(test->operands[1], &bound) ||
-           bound > MOST_UNPAUSED_TURNS;
+    return step->kind == STEP_WHILE && (step_trips(step) < 0 || step_trips(step) > MOST_UNPAUSED_TURNS);
 }
 
 static Value address_of(const Control *control, const Buffer *buffer) {
@@ -109,6 +107,17 @@ static LLVMValueRef load_selector(void *state, const Step *step, ElementType typ
 
 static void emit_steps(void *state, Steps steps);
 
+typedef struct {
+    Control *control;
+    const Step *loop;
+} Body;
+
+static void emit_body(void *state, const Index *turn) {
+    (void)turn;
+    const Body *body = state;
+    emit_steps(body->control, body->loop->blocks.items[1]);
+}
+
 static void emit_step(Control *control, const Step *step) {
     Emitter *emitter = control->emitter;
     StepEmitter inner = {emit_steps, load_selector, control};
@@ -117,6 +126,8 @@ static void emit_step(Control *control, const Step *step) {
     if (step->kind == STEP_KERNEL) {
         emit_repeat(emitter, (Totals){0},
                     (Repeat){emit_inner_block, control, step_kernel(control->plan, step)->blocks, 1});
+    } else if (step->kind == STEP_WHILE && step_trips(step) >= 0) {
+        emit_repeat(emitter, (Totals){0}, (Repeat){emit_body, &(Body){control, step}, step_trips(step), 1});
     } else if (step->blocks.count) {
         (step->kind == STEP_WHILE ? emit_while_step : emit_conditional_step)(emitter, step, inner);
     } else {

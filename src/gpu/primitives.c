@@ -127,6 +127,40 @@ Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int ope
     return value_from_memory(emitter, value.type, moved, depth);
 }
 
+void emit_load_squares(Emitter *emitter, Array array, const Index *offset, bool transposes, Value *words) {
+    LLVMValueRef address = emit_address(emitter, array.base, offset, type_bytes(array.type)).llvm;
+    int depth = emit_here(emitter);
+    LLVMValueRef squares = emit_intrinsic(emitter,
+                                          transposes ? "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.trans.b16"
+                                                     : "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.b16",
+                                          1, (LLVMTypeRef[]){LLVMTypeOf(address)}, 1, &address);
+    for (unsigned at = 0; at < 4; at++)
+        words[at] = value_from_memory(emitter, TYPE_U32,
+                                      LLVMBuildExtractValue(emitter->builder, squares, at, ""), depth);
+}
+
+Value emit_multiply_matrices(Emitter *emitter, ElementType factor_type, const Value *left, const Value *right,
+                             Value totals) {
+    static const char *const names[TYPE_COUNT] = {[TYPE_F16] = "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+                                                  [TYPE_BF16] = "llvm.nvvm.mma.m16n8k16.row.col.bf16",
+                                                  [TYPE_S8] = "llvm.nvvm.mma.m16n8k32.row.col.s8"};
+    LLVMTypeRef word = factor_type == TYPE_F16
+                           ? LLVMVectorType(LLVMHalfTypeInContext(emitter->unit->context), 2)
+                           : memory_type(emitter->unit, TYPE_U32, 1);
+    int depth = emit_here(emitter);
+    LLVMValueRef arguments[10], sums = NULL;
+    for (int at = 0; at < COUNT_OF(arguments); at++)
+        arguments[at] =
+            at < 6 ? LLVMBuildBitCast(emitter->builder, (at < 4 ? left[at] : right[at - 4]).llvm, word, "")
+                   : lane_of(emitter, totals.llvm, totals.lanes, at - 6);
+    LLVMValueRef results =
+        emit_intrinsic(emitter, names[factor_type], 0, NULL, COUNT_OF(arguments), arguments);
+    for (int lane = 0; lane < totals.lanes; lane++)
+        sums = with_lane(emitter, sums, totals.lanes, lane,
+                         LLVMBuildExtractValue(emitter->builder, results, (unsigned)lane, ""));
+    return value_from_memory(emitter, totals.type, sums, depth);
+}
+
 // The largest power of two of bytes, up to the widest access, that the offset is always a multiple of.
 static int alignment_of(Array array, const Index *offset) {
     int64_t divisor = common_divisor(WIDEST_ACCESS, offset->constant * type_bytes(array.type));

@@ -23,6 +23,13 @@ typedef enum { SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_FROM } ShuffleKind;
 // Any type and lanes. `width` is a power of two that cuts the warp into independent groups.
 Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int operand, int width);
 
+// Each lane names one row of 16 bytes in shared memory, and each 8 lanes one square. Every lane gets a word
+// of each of the four squares, whose elements have 16 bits if they are transposed.
+void emit_load_squares(Emitter *emitter, Array array, const Index *offset, bool transposes, Value *words);
+// On tensor cores: four words of the left factor times two of the right, plus four lanes of totals.
+Value emit_multiply_matrices(Emitter *emitter, ElementType factor_type, const Value *left, const Value *right,
+                             Value totals);
+
 // Arrays start on 16 bytes. Lanes that are provably contiguous and aligned move in one access.
 // If `may_leave`, lanes outside the array get any value. A load is lifted as far as its offset allows,
 // but not above level `floor`.

@@ -1,182 +1,216 @@
-// Dots and convolutions. A block computes a tile of the result. For each few terms, it evaluates both factors
-// into shared memory, whatever they are made of, and each thread adds to its own small square from there.
+// Dots and convolutions. A block computes a tile of the result. In each step it evaluates some terms of both
+// factors, whatever they are made of, while it multiplies the panels that the step before left in shared
+// memory. The finished tile goes through shared memory too, so that the epilogue runs in whole rows.
 #include "base/integer.h"
 #include "codegen/arithmetic.h"
-#include "gpu/work.h"
+#include "gpu/multiplier.h"
 #include "kernel/blocks.h"
 
-enum { TERMS_SIDE_BY_SIDE = 8 }; // With the rows' padding, a warp that stores these meets no bank twice.
-
-typedef struct {
-    const ProductSide *plan;
-    int factor;
-    int64_t extent, width, pitch;
-    const Index *corner, *thread;
-    Array panel;
-} Side;
+// With the rows' padding, a warp that stores this many terms of each place across rows meets no bank twice.
+enum { TERMS_SIDE_BY_SIDE = 8, VECTOR_BYTES = 16 };
 
 typedef struct {
     Work *work;
     Emitter *emitter;
     IndexPool *pool;
     const Stage *stage;
-    const Index *batch;
-    uint64_t batch_dimensions;
-    Side rows, columns; // Columns have the result's last dimension, and go in lanes.
-    Totals totals;      // One for each of a thread's rows.
-} Product;
+    const Product *product;
+    const Index *batch, *corners[2];
+    Array panels, tile;
+    Totals totals;
+} ProductBlock;
 
-static void spread_over(Product *product, uint64_t dimensions, const Index *position,
+// A vector on its way to a panel.
+typedef struct {
+    Value value, is_term;
+    const Index *place, *term;
+    const ProductSide *side;
+} Fetched;
+
+typedef LIST(Fetched) Fetches;
+
+static void spread_over(ProductBlock *block, uint64_t dimensions, const Index *position,
                         const Index **coordinates) {
-    Shape domain = product->stage->domain;
+    Shape domain = block->stage->domain;
     IntegerBuffer sizes = {0};
     const Index *digits[MAX_RANK] = {0};
     for (int at = 0; at < domain.rank; at++)
         if (dimensions >> at & 1)
             append(&sizes, domain.sizes[at]);
-    index_unflatten(product->pool, position, integers_of(&sizes), digits);
+    index_unflatten(block->pool, position ? position : index_constant(block->pool, 0), integers_of(&sizes),
+                    digits);
     for (int at = 0, next = 0; at < domain.rank; at++)
         if (dimensions >> at & 1)
             coordinates[at] = digits[next++];
 }
 
-// Any of the three may be NULL, for 0.
-static const Point *point_at(Product *product, const Index *row, const Index *column, const Index *term) {
-    const Index *zero = index_constant(product->pool, 0), *coordinates[MAX_RANK] = {0};
-    spread_over(product, product->batch_dimensions, product->batch, coordinates);
-    spread_over(product, product->rows.plan->dimensions, row ? row : zero, coordinates);
-    spread_over(product, product->columns.plan->dimensions, column ? column : zero, coordinates);
-    spread_over(product, product->stage->ordered, term ? term : zero, coordinates);
-    return point_of(product->pool, product->stage->domain, coordinates);
+// The row, the column and the term may each be NULL, for 0.
+static const Point *point_at(ProductBlock *block, const Index *const *places, const Index *term) {
+    const ProductSide *sides = block->product->sides;
+    const Index *coordinates[MAX_RANK] = {0};
+    spread_over(block, ~(sides[0].dimensions | sides[1].dimensions | block->stage->ordered), block->batch,
+                coordinates);
+    for (int side = 0; side < 2; side++)
+        spread_over(block, sides[side].dimensions, places[side], coordinates);
+    spread_over(block, block->stage->ordered, term, coordinates);
+    return point_of(block->pool, block->stage->domain, coordinates);
 }
 
-static void fill_panel(Product *product, const Side *side, const Index *step) {
-    Work *work = product->work;
-    Emitter *emitter = product->emitter;
-    IndexPool *pool = product->pool;
-    const Index *terms = index_constant(pool, stage_extent(product->stage, product->stage->ordered));
-    for (int turn = 0; turn < side->plan->each; turn++) {
-        const Index *number = index_affine(pool, work->thread, 1, (int64_t)turn * GPU_BLOCK_THREADS);
-        int64_t run = side->plan->is_contiguous_in_terms ? TERMS_SIDE_BY_SIDE : 1;
-        const Index *place = index_remainder(pool, index_divide(pool, number, run), side->width);
-        const Index *depth = index_add(pool, index_remainder(pool, number, run),
-                                       index_divide(pool, number, run * side->width), run);
-        const Index *term = index_add(pool, depth, step, PRODUCT_DEPTH);
-        const Index *own =
-            clamp_below(emitter, index_add(pool, side->corner, place, 1), index_constant(pool, side->extent));
-        const Point *point = point_at(product, side == &product->rows ? own : NULL,
-                                      side == &product->rows ? NULL : own, clamp_below(emitter, term, terms));
-        const Node *multiply = summed_product(pool, work->tile->kernel->stored, product->stage->node, &point);
-        Value value = evaluate(&work->evaluator, multiply->operands[side->factor], point),
-              is_term = also_below(emitter, (Value){0}, term, terms);
-        if (is_term.llvm) // The product of the fillers is -0, which changes no sum.
-            value = emit_select(emitter, is_term, value,
-                                constant_bits(emitter, value.type, 1,
-                                              bits_from_double(value.type, side->factor ? 0.0 : -0.0)));
-        gpu_store(emitter, side->panel, index_add(pool, place, depth, side->pitch), value, 1);
+// The lanes of a vector that starts at `first` along these dimensions, or of the last one if there is none.
+// Adds whether there is to *is_inside.
+static const Index *vector_within(ProductBlock *block, uint64_t dimensions, const Index *first, int lanes,
+                                  Value *is_inside) {
+    const Index *number = index_divide(block->pool, first, lanes),
+                *count = index_constant(block->pool, stage_extent(block->stage, dimensions) / lanes);
+    if (is_inside)
+        *is_inside = also_below(block->emitter, *is_inside, number, count);
+    return vector_positions(block->emitter, clamp_below(block->emitter, number, count), lanes);
+}
+
+static Fetched fetch_vector(ProductBlock *block, int side_number, const Index *number, const Index *step) {
+    IndexPool *pool = block->pool;
+    Work *work = block->work;
+    const ProductSide *side = &block->product->sides[side_number];
+    int term_lanes = side->is_contiguous_in_terms ? side->lanes : 1, place_lanes = side->lanes / term_lanes;
+    int64_t run = side->has_terms_in_rows        ? block->product->depth / term_lanes
+                  : side->is_contiguous_in_terms ? TERMS_SIDE_BY_SIDE / term_lanes
+                                                 : 1;
+    int64_t across = side->width / place_lanes;
+    const Index *place = index_remainder(pool, index_divide(pool, number, run), across),
+                *term = index_add(pool, index_remainder(pool, number, run),
+                                  index_divide(pool, number, run * across), run);
+    Fetched fetched = {.place = vector_positions(block->emitter, place, place_lanes),
+                       .term = vector_positions(block->emitter, term, term_lanes),
+                       .side = side};
+    const Index *places[2] = {0};
+    places[side_number] =
+        vector_within(block, side->dimensions,
+                      index_add(pool, block->corners[side_number], place, place_lanes), place_lanes, NULL);
+    term = index_add(pool, index_affine(pool, step, block->product->depth, 0), term, term_lanes);
+    const Point *point = point_at(
+        block, places, vector_within(block, block->stage->ordered, term, term_lanes, &fetched.is_term));
+    const bool *stored = work->tile->kernel->stored;
+    const Node *factor = summed_product(pool, stored, block->stage->node, &point)->operands[side->factor];
+    if (block->product->uses_tensor_cores)
+        factor = narrowest_factor(pool, stored, factor, &point);
+    work->lanes = side->lanes;
+    fetched.value = evaluate(&work->evaluator, factor, point);
+    return fetched;
+}
+
+static Fetches fetch_panels(ProductBlock *block, const Index *step) {
+    Fetches fetches = {0};
+    for (int side = 0; side < 2; side++) {
+        const ProductSide *plan = &block->product->sides[side];
+        for (int first = 0; first < plan->width * block->product->depth / plan->lanes;
+             first += GPU_BLOCK_THREADS) {
+            Fetched fetched =
+                fetch_vector(block, side, index_affine(block->pool, block->work->thread, 1, first), step);
+            PUSH(block->emitter->unit->arena, &fetches, fetched);
+        }
     }
+    return fetches;
 }
 
-static Value load_own(Product *product, const Side *side, const Index *depth) {
-    const Index *offset =
-        index_add(product->pool, vector_positions(product->emitter, side->thread, side->plan->each), depth,
-                  side->pitch);
-    return gpu_load(product->emitter, side->panel, offset, side->plan->each, false,
-                    emitter_depth(product->emitter));
+static const Index *panels_origin(ProductBlock *block, const Index *step) {
+    return index_affine(block->pool, index_remainder(block->pool, step, 2), block->product->panel_elements,
+                        0);
 }
 
-static void multiply_depth(void *state, const Index *depth) {
-    Product *product = state;
-    Emitter *emitter = product->emitter;
-    Value rows = load_own(product, &product->rows, depth),
-          columns = load_own(product, &product->columns, depth);
-    for (int row = 0; row < product->totals.count; row++) {
-        Value *total = &product->totals.values[row], own = emit_lane(emitter, rows, row);
-        *total = type_is_float(own.type)
-                     ? emit_core_op(emitter, OP_FMA, DIRECTION_EQ, own.type, (Value[]){own, columns, *total})
-                     : emit_binary(emitter, OP_ADD, *total, emit_binary(emitter, OP_MULTIPLY, own, columns));
+static void store_panels(ProductBlock *block, Fetches fetches, const Index *step) {
+    Emitter *emitter = block->emitter;
+    FOR_EACH (fetched, fetches) {
+        Value value = fetched->value;
+        if (fetched->is_term.llvm) { // The product of the fillers is -0, which changes no sum.
+            uint64_t filler = bits_from_double(value.type, fetched->side->factor ? 0.0 : -0.0);
+            value.depth = emitter_depth(emitter);
+            value =
+                emit_select(emitter, fetched->is_term, value, constant_bits(emitter, value.type, 1, filler));
+        }
+        gpu_store(emitter, block->panels,
+                  panel_offset(block->pool, fetched->side, panels_origin(block, step), fetched->place,
+                               fetched->term),
+                  value, fetched->side->lanes);
     }
+    emit_barrier(emitter);
 }
 
-static void multiply_step(void *state, const Index *step) {
-    Product *product = state;
-    fill_panel(product, &product->rows, step);
-    fill_panel(product, &product->columns, step);
-    emit_barrier(product->emitter);
-    emit_repeat(product->emitter, product->totals, (Repeat){multiply_depth, product, PRODUCT_DEPTH, 1});
-    emit_barrier(product->emitter);
+// The last step fetches its own terms again, which nothing reads.
+static void emit_step(void *state, const Index *step) {
+    ProductBlock *block = state;
+    const Index *next = index_affine(block->pool, step, 1, 1);
+    Fetches fetches = {0};
+    if (block->product->steps > 1)
+        fetches = fetch_panels(
+            block, clamp_below(block->emitter, next, index_constant(block->pool, block->product->steps)));
+    multiplier_add(block->work, block->totals, block->panels, panels_origin(block, step));
+    store_panels(block, fetches, next);
 }
 
-static void store_row(Product *product, const Index *row, Value total) {
-    Work *work = product->work;
-    Emitter *emitter = product->emitter;
-    const Side *columns = &product->columns;
-    int each = columns->plan->each, last = 63 - __builtin_clzll(columns->plan->dimensions);
-
-    work->lanes = product->stage->domain.sizes[last] % each ? 1 : each;
-    for (int lane = 0; lane < each; lane += work->lanes) {
-        const Index *first = index_affine(
-            product->pool, index_add(product->pool, columns->corner, columns->thread, each), 1, lane);
-        work->is_active =
-            also_below(emitter, (Value){0}, row, index_constant(product->pool, product->rows.extent));
-        work->is_active =
-            also_below(emitter, work->is_active, first, index_constant(product->pool, columns->extent));
-        const Index *column =
-            index_add(product->pool, first,
-                      vector_positions(emitter, index_constant(product->pool, 0), work->lanes), 1);
-        work->position =
-            point_offset(product->pool, product->stage->domain, point_at(product, row, column, NULL));
-        store_total(work, product->stage, 0, work->lanes == each ? total : emit_lane(emitter, total, lane));
-        emit_epilogue(work, product->stage);
-    }
+static void finish_vector(void *state, const Index *turn) {
+    ProductBlock *block = state;
+    Work *work = block->work;
+    IndexPool *pool = block->pool;
+    const ProductSide *sides = block->product->sides;
+    const Index *number = index_add(pool, work->thread, turn, GPU_BLOCK_THREADS);
+    const Index *row = index_divide(pool, number, sides[1].width / work->lanes),
+                *column = index_remainder(pool, number, sides[1].width / work->lanes);
+    const Index *offset = index_add(pool, vector_positions(block->emitter, column, work->lanes), row,
+                                    block->product->result_pitch);
+    Value total =
+        gpu_load(block->emitter, block->tile, offset, work->lanes, false, emitter_depth(block->emitter));
+    work->is_active = (Value){0};
+    row = vector_within(block, sides[0].dimensions, index_add(pool, block->corners[0], row, 1), 1,
+                        &work->is_active);
+    column =
+        vector_within(block, sides[1].dimensions, index_add(pool, block->corners[1], column, work->lanes),
+                      work->lanes, &work->is_active);
+    work->position =
+        point_offset(pool, block->stage->domain, point_at(block, (const Index *[]){row, column}, NULL));
+    store_total(work, block->stage, 0, total);
+    emit_epilogue(work, block->stage);
 }
 
-// Takes the side's digit off the block's number.
-static Side open_side(Product *product, int factor, const Index *thread, const Index **block,
-                      int64_t *bytes) {
-    const ProductSide *plan = &product->work->threads->sides[factor];
-    Side side = {.plan = plan,
-                 .factor = factor,
-                 .extent = stage_extent(product->stage, plan->dimensions),
-                 .width = (int64_t)PRODUCT_SIDE * plan->each,
-                 .thread = thread};
-    side.pitch = side.width + PRODUCT_ROW_PADDING;
-    int64_t tiles = ceiling_divide(side.extent, side.width);
-    Value tile = emit_index(product->emitter, index_remainder(product->pool, *block, tiles));
-    side.corner =
-        index_affine(product->pool, index_of_value(product->emitter, tile, 0, tiles - 1), side.width, 0);
-    *block = index_divide(product->pool, *block, tiles);
-    side.panel =
-        scratch_array(product->work, product->stage->domain.type, *bytes, PRODUCT_DEPTH * side.pitch);
-    *bytes += side.panel.elements * type_bytes(side.panel.type);
-    return side;
+static void finish_tile(ProductBlock *block) {
+    Work *work = block->work;
+    const ProductSide *sides = block->product->sides;
+    multiplier_store(work, block->totals, block->tile);
+    emit_barrier(block->emitter);
+    int results = sides[0].width * sides[1].width;
+    int64_t last = block->stage->domain.sizes[63 - __builtin_clzll(sides[1].dimensions)];
+    work->lanes = (int)common_divisor(
+        last, smaller(VECTOR_BYTES / type_bytes(block->tile.type), results / GPU_BLOCK_THREADS));
+    emit_repeat(block->emitter, (Totals){0},
+                (Repeat){finish_vector, block, results / work->lanes / GPU_BLOCK_THREADS, 1});
 }
 
 void emit_product(Work *work) {
     Emitter *emitter = work->emitter;
+    IndexPool *pool = &emitter->pool;
+    const Product *product = &work->threads->product;
     const Stage *stage = work->nest->members.items[0]->stage;
-    const ProductSide *sides = work->threads->sides;
-    Product product = {
-        .work = work, .emitter = emitter, .pool = &emitter->pool, .stage = stage, .batch = work->block};
-    product.batch_dimensions = ~(sides[0].dimensions | sides[1].dimensions | stage->ordered);
-    int inner = sides[1].dimensions > sides[0].dimensions;
-    int64_t bytes = 0;
-    product.columns = open_side(&product, inner, index_remainder(product.pool, work->thread, PRODUCT_SIDE),
-                                &product.batch, &bytes);
-    product.rows = open_side(&product, !inner, index_divide(product.pool, work->thread, PRODUCT_SIDE),
-                             &product.batch, &bytes);
-    int each = product.rows.plan->each;
-    product.totals = (Totals){each, NEW_ARRAY(emitter->unit->arena, Value, each),
-                              NEW_ARRAY(emitter->unit->arena, const Graph *, each)};
-    for (int row = 0; row < each; row++) {
-        product.totals.monoids[row] = stage->node->graphs[0];
-        product.totals.values[row] =
-            monoid_start(emitter, stage->node->graphs[0], product.columns.plan->each);
+    ProductBlock block = {
+        .work = work,
+        .emitter = emitter,
+        .pool = pool,
+        .stage = stage,
+        .product = product,
+        .batch = work->block,
+        .panels = scratch_array(work, product->panel_type, 0, 2 * (int64_t)product->panel_elements),
+        .tile = scratch_array(work, stage->domain.type, 0,
+                              (int64_t)product->sides[0].width * product->result_pitch),
+        .totals = multiplier_open(work, stage->node->graphs[0])};
+    for (int side = 1; side >= 0; side--) { // Each takes a digit off the block's number.
+        int width = product->sides[side].width;
+        int64_t tiles = ceiling_divide(stage_extent(stage, product->sides[side].dimensions), width);
+        Value tile = emit_index(emitter, index_remainder(pool, block.batch, tiles));
+        block.corners[side] = index_affine(pool, index_of_value(emitter, tile, 0, tiles - 1), width, 0);
+        block.batch = index_divide(pool, block.batch, tiles);
     }
-    emit_repeat(emitter, product.totals,
-                (Repeat){multiply_step, &product,
-                         ceiling_divide(stage_extent(stage, stage->ordered), PRODUCT_DEPTH), PRODUCT_DEPTH});
-    const Index *first = index_add(product.pool, product.rows.corner, product.rows.thread, each);
-    for (int row = 0; row < each; row++)
-        store_row(&product, index_affine(product.pool, first, 1, row), product.totals.values[row]);
+    store_panels(&block, fetch_panels(&block, index_constant(pool, 0)), index_constant(pool, 0));
+    int additions = product->uses_tensor_cores
+                        ? product->depth * type_bytes(product->panel_type) / MATRIX_TERM_BYTES
+                        : product->depth;
+    emit_repeat(emitter, block.totals, (Repeat){emit_step, &block, product->steps, additions});
+    finish_tile(&block);
 }

@@ -16,7 +16,6 @@ enum {
     TURN_CYCLES = 120, // Loads are in flight a few at a time.
     NEST_CYCLES = 200,
     RESIDENT_BLOCKS = 6,
-
 };
 
 static bool is_kept_input(const Kernel *kernel, const Member *member, const Access *access) {
@@ -70,7 +69,7 @@ static double global_bytes(const Kernel *kernel, const Nest *nest) {
 }
 
 double block_cycles(const Target *target, const Kernel *kernel) {
-    double bytes = 0, operations = 0, chain = 0, blocks = (double)kernel->blocks;
+    double bytes = 0, operations = 0, products = 0, chain = 0, blocks = (double)kernel->blocks;
     FOR_EACH (nest, kernel->nests) {
         const Threads *threads = &nest->threads;
         double work = nest_effort(nest).work + 2,
@@ -80,14 +79,18 @@ double block_cycles(const Target *target, const Kernel *kernel) {
             (double)ceiling_divide(threads->terms, threads->term_threads);
         double own = NEST_CYCLES + turns * (TURN_CYCLES + 2 * work);
         bytes += global_bytes(kernel, nest);
-        operations += elements * work;
+        if (threads->pattern == PATTERN_PRODUCT)
+            products += nest->cycles;
+        else
+            operations += elements * work;
         chain = kernel->has_own_blocks ? fmax(chain, own) : chain + own;
     }
     double resident =
         fmin(RESIDENT_BLOCKS, floor((double)target->level1_bytes / ((double)kernel->shared_bytes + 1)));
     double memory =
         bytes / fmin(BYTES_PER_MULTIPROCESSOR * (double)target->multiprocessors, BYTES_PER_BLOCK * blocks);
-    double arithmetic = operations / (OPERATIONS_PER_MULTIPROCESSOR * fmin(blocks, target->multiprocessors));
+    double arithmetic =
+        products + operations / (OPERATIONS_PER_MULTIPROCESSOR * fmin(blocks, target->multiprocessors));
     double latency = chain * fmax(blocks / (fmax(resident, 1) * target->multiprocessors), 1);
     double slowest = fmax(memory, fmax(arithmetic, latency));
     return target->launch_cycles + slowest + 0.1 * (memory + arithmetic + latency - slowest);

@@ -8,12 +8,14 @@ bool schedule_blocks(Scheduler *scheduler, Kernel *kernel);
 
 // Each fails, and leaves the nest as it was, if the nest is not of its kind.
 bool schedule_transpose(Scheduler *scheduler, Nest *nest);
-bool schedule_product(Nest *nest);
+bool schedule_product(const Target *target, Nest *nest);
 
 // Whether lanes along an axis can move this access with aligned vectors.
 bool is_aligned_for_lanes(const Access *access, const Axis *axis, int lanes);
 // Device cycles, from the launch to the end.
 double block_cycles(const Target *target, const Kernel *kernel);
 
-// A product's block is a square of threads, and takes this many terms at a time.
-enum { PRODUCT_SIDE = 16, PRODUCT_DEPTH = 16, PRODUCT_ROW_PADDING = 4 };
+// Without tensor cores, a product's block is a square of threads. No thread or warp has more parts of a side.
+enum { PRODUCT_SIDE = 16, MOST_PRODUCT_PARTS = 4 };
+// What a warp multiplies at once on tensor cores.
+enum { MATRIX_ROWS = 16, MATRIX_COLUMNS = 8, MATRIX_TERM_BYTES = 32 };

@@ -79,6 +79,10 @@ void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
                                                                      : "flat");
         if (nest->threads.term_threads > 1)
             fprintf(stream, ", %d threads for each result", nest->threads.term_threads);
+        const Product *product = &nest->threads.product;
+        if (nest->threads.pattern == PATTERN_PRODUCT)
+            fprintf(stream, ", tiles of %dx%dx%d%s", product->sides[0].width, product->sides[1].width,
+                    product->depth, product->uses_tensor_cores ? " on tensor cores" : "");
         if (nest->strip)
             fprintf(stream, ", in strips of %" PRId64, nest->strip);
         fprintf(stream, "\n");

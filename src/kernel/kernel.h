@@ -55,10 +55,25 @@ typedef struct {
 } Staging;
 
 typedef struct {
-    uint64_t dimensions; // Of the domain, that only this factor has.
-    int each;            // Positions of those for one thread.
+    int factor;
+    uint64_t dimensions; // Of the domain, that only this factor has. Its places are their positions.
+    int width;           // Places in a block's tile.
     bool is_contiguous_in_terms;
+    int lanes; // That a thread fetches at once, along the terms if it is contiguous in them.
+    // Its panel in shared memory, in elements.
+    bool has_terms_in_rows;
+    int start, pitch;
 } ProductSide;
+
+typedef struct {
+    ProductSide sides[2]; // Rows, then columns, which have the result's last dimension.
+    bool uses_tensor_cores;
+    ElementType panel_type;
+    int depth; // Terms in a step.
+    int64_t steps;
+    int panel_elements, result_pitch;
+    int warp_rows; // Among how many warps tensor cores share the rows.
+} Product;
 
 // How a nest maps to a GPU's threads. Items are kept positions and terms ordered ones, both in vectors.
 typedef struct {
@@ -74,7 +89,7 @@ typedef struct {
     int64_t shared_bytes;  // For its own use, after the kernel's locals.
     Integers source_order; // A transpose's axes, as its sources have them.
     LIST(Staging) stagings;
-    ProductSide sides[2];
+    Product product;
 } Threads;
 
 // How many of an item's threads are in one warp, where shuffles can combine their totals.

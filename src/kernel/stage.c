@@ -280,11 +280,21 @@ const Node *summed_product(IndexPool *pool, const bool *stored, const Node *redu
     return term->opcode == OP_MULTIPLY && !stored[term->id] ? term : NULL;
 }
 
+const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *factor, const Point **point) {
+    factor = look_through(pool, stored, factor, point, true);
+    while (!stored[factor->id] && factor->opcode == OP_TRANSPOSE) {
+        *point = node_reads(pool, factor, *point, (StartReader){0}).items[0].point;
+        factor = look_through(pool, stored, factor->operands[0], point, true);
+    }
+    return !stored[factor->id] && factor->opcode == OP_CONVERT ? factor->operands[0] : factor;
+}
+
 static void describe_factors(Walk *walk, const Point *point) {
     const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
     for (int at = 0; product && at < 2; at++) {
         const Point *own = point;
-        look_through(walk->pool, walk->stored, product->operands[at], &own, true);
+        walk->stage->factor_types[at] =
+            narrowest_factor(walk->pool, walk->stored, product->operands[at], &own)->shape.type;
         walk->stage->factor_dimensions[at] = own->dependencies;
     }
 }

@@ -67,6 +67,7 @@ typedef struct {
     Opcode monoid;
     // If it is a sum of products, the dimensions that each factor varies along.
     uint64_t factor_dimensions[2];
+    ElementType factor_types[2]; // Before they are widened.
     LIST(Access) reads;
     Access write;
     Effort effort;       // Of one point.
@@ -96,6 +97,8 @@ bool stage_is_ordered_at(const Stage *stage, int64_t stride);
 int64_t stage_extent(const Stage *stage, uint64_t dimensions);
 // The multiply that a sum's terms are, if they are computed on the spot. It moves `point` there.
 const Node *summed_product(IndexPool *pool, const bool *stored, const Node *reduce, const Point **point);
+// The narrow value that a factor widens on the spot, or else the factor. It moves `point` there.
+const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *factor, const Point **point);
 
 // How far the access moves for each step of an axis of the domain.
 int64_t access_step(const Access *access, int64_t stride, int64_t extent);

@@ -296,12 +296,14 @@ static Node *lower_convolution(Builder *builder, const Node *node) {
         add_output_dimension(&convolution, integers_find(attributes[CONVOLUTION_OUTPUT], at),
                              node->shape.sizes[at]);
     }
-    Node *wide = build_convert(builder, node->operands[0], type);
+    // Tensor cores take the windows of a narrow input.
+    Node *wide = packs(builder) ? build_convert(builder, node->operands[0], type) : node->operands[0];
     int64_t features = node->shape.sizes[attributes[CONVOLUTION_OUTPUT].values[1]] / convolution.groups;
     if (packs(builder) && wide != node->operands[0] && features >= FEWEST_PACKED_REUSES && !pads_input(node))
         wide = build_unary(builder, OP_COPY, wide);
     input->factor.value = window_input(
         builder, node, split_dimension(builder, wide, input->split, convolution.groups), input->split);
+    input->factor.value = build_convert(builder, input->factor.value, type);
     wide = build_convert(builder, node->operands[1], type);
     kernel->factor.value = split_dimension(builder, wide, kernel->split, convolution.groups);
     // Lanes along the output features want those contiguous in the kernel too.

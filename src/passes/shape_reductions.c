@@ -16,6 +16,7 @@ enum {
     SCAN_LANES = 16,
     // What one block of a GPU takes on.
     PRODUCT_TILE_RESULTS = 64 * 64,
+    FEWEST_TILE_TERMS = 256,
     COLUMNS_IN_BLOCK = 32,
     TERMS_IN_BLOCK = 4096,
     TALLEST_COLUMN = 128,
@@ -84,14 +85,16 @@ static int64_t cpu_parts(Extents extents) {
 
 // How many parts would fill the device with blocks, each still with a good stretch of terms.
 static int64_t gpu_parts(const Target *target, Extents extents) {
-    bool is_rows = extents.rows == extents.results,
-         is_tiled = extents.is_product && extents.results >= PRODUCT_TILE_RESULTS / 16 && extents.rows > 1;
-    int64_t blocks = is_tiled  ? ceiling_divide(extents.results, PRODUCT_TILE_RESULTS)
-                     : is_rows ? extents.results
-                               : ceiling_divide(extents.results, COLUMNS_IN_BLOCK);
-    int64_t row_length = extents.results / extents.rows;
-    int64_t shortest = is_tiled ? TALLEST_COLUMN : larger(TERMS_IN_BLOCK / row_length, TALLEST_COLUMN);
-    if (blocks >= target->multiprocessors || extents.terms < (is_rows && !is_tiled ? 4 : 2) * shortest ||
+    if (extents.is_product && extents.results >= PRODUCT_TILE_RESULTS / 16 && extents.rows > 1) {
+        int64_t tiles = ceiling_divide(extents.results, PRODUCT_TILE_RESULTS);
+        return 2 * tiles >= target->multiprocessors
+                   ? 1
+                   : smaller(extents.terms / FEWEST_TILE_TERMS, 2 * (int64_t)target->multiprocessors / tiles);
+    }
+    bool is_rows = extents.rows == extents.results;
+    int64_t blocks = is_rows ? extents.results : ceiling_divide(extents.results, COLUMNS_IN_BLOCK);
+    int64_t shortest = larger(TERMS_IN_BLOCK / (extents.results / extents.rows), TALLEST_COLUMN);
+    if (blocks >= target->multiprocessors || extents.terms < (is_rows ? 4 : 2) * shortest ||
         extents.results * extents.terms < FEWEST_SPLIT_TERMS)
         return 1;
     return smaller(extents.terms / shortest, 8 * (int64_t)target->multiprocessors / blocks);

@@ -3,6 +3,7 @@
 // Their graphs are first specialised to their arguments: constants and broadcasts move inside, and equal
 // values share a parameter. Then a small loop is unrolled, and any other has its invariant work hoisted; a
 // small conditional becomes selects. What this leaves unused, prune_control_flow drops.
+#include "ir/trips.h"
 #include "passes/simplify.h"
 
 #include "base/integer.h"
@@ -141,28 +142,6 @@ static int *find_twins(Arena *arena, const Loop *loop) {
     return twins;
 }
 
-// Runs a counter that starts at a constant, steps by one and is compared with one. -1 if that is not how the
-// loop ends, or if it takes over `limit` trips.
-static int64_t count_trips(const Loop *loop, int64_t limit) {
-    const Node *test = loop->condition->results[0];
-    if (test->opcode != OP_COMPARE || test->operands[0]->opcode != OP_PARAMETER ||
-        !type_is_integer(test->operands[0]->shape.type))
-        return -1;
-    ElementType type = test->operands[0]->shape.type;
-    const Node *increment = find_increment(loop, test->operands[0]->id);
-    uint64_t counter, bound, step;
-    if (!node_is_splat(loop->initial[test->operands[0]->id], &counter) ||
-        !node_is_splat(test->operands[1], &bound) || !increment || !node_is_splat(increment, &step))
-        return -1;
-    uint64_t mask = low_ones(type_info[type].bits), sign = type_is_signed(type) ? mask / 2 + 1 : 0;
-    for (int64_t trips = 0; trips <= limit; trips++, counter = (counter + step) & mask) {
-        int order = ((counter ^ sign) > (bound ^ sign)) - ((counter ^ sign) < (bound ^ sign));
-        if (!direction_holds((Direction)attribute_value(test, COMPARE_DIRECTION), order))
-            return trips;
-    }
-    return -1;
-}
-
 static bool never_runs(Builder *builder, const Loop *loop) {
     if (fusible_work(loop->condition, INT64_MAX) > MAX_SPECULATED_WORK)
         return false;
@@ -175,7 +154,9 @@ static Node *unroll(Builder *builder, const Loop *loop) {
     if (loop->condition->has_effects)
         return NULL;
     int64_t work = fusible_work(loop->body, INT64_MAX);
-    int64_t trips = never_runs(builder, loop) ? 0 : count_trips(loop, larger(MAX_UNROLLED_WORK / work, 1));
+    int64_t trips = never_runs(builder, loop) ? 0 : count_trips(loop->initial, loop->condition, loop->body);
+    if (trips > larger(MAX_UNROLLED_WORK / work, 1))
+        return NULL;
     Node *const *state = loop->initial;
     for (int64_t trip = 0; state && trip < trips; trip++)
         state = build_graph_results(builder, loop->body, state);

@@ -14,6 +14,7 @@ typedef struct {
     Buffers buffers;
     PairMap constants; // By data.
     int time, call_count;
+    int64_t fewest_swapped_bytes;
     Plan *plan;
 } Planner;
 
@@ -193,7 +194,7 @@ static void deliver_results(Scope *scope, Buffer *const *destinations, int loop_
     }
     for (int at = 0; at < count; at++) {
         Buffer *source = resolve(sources[at]);
-        bool swaps = loop_start >= 0 && source->bytes >= FEWEST_SWAPPED_BYTES &&
+        bool swaps = loop_start >= 0 && source->bytes >= scope->planner->fewest_swapped_bytes &&
                      source->kind == SLOT_TEMPORARY && source->slot >= scope->first_own &&
                      !pair_map_get(&uses, source, scope);
         if (source != destinations[at])
@@ -370,9 +371,11 @@ static void resolve_steps(Steps steps) {
     }
 }
 
-bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error) {
+bool plan_buffers(Arena *arena, const Graph *fused, const Target *target, Plan *plan, Error *error) {
     *plan = (Plan){0};
     Planner planner = {.arena = arena, .error = error, .plan = plan};
+    // On a GPU even the smallest copy costs as much as a launch.
+    planner.fewest_swapped_bytes = target->multiprocessors ? 1 : FEWEST_SWAPPED_BYTES;
     Holding *parameters = NEW_ARRAY(arena, Holding, fused->parameter_count);
     Buffer **results = NEW_ARRAY(arena, Buffer *, fused->result_count);
     for (int at = 0; at < fused->parameter_count; at++) {

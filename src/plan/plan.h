@@ -84,7 +84,7 @@ typedef struct {
 
 LoopBuffers loop_buffers(Arena *arena, const Step *loop);
 
-bool plan_buffers(Arena *arena, const Graph *fused, Plan *plan, Error *error);
+bool plan_buffers(Arena *arena, const Graph *fused, const Target *target, Plan *plan, Error *error);
 // Gives temporaries offsets such that those alive at the same time never overlap.
 bool place_temporaries(Arena *arena, Plan *plan, int times, Error *error);
 // Needs the kernels' schedules. `donated` is as in a Module.

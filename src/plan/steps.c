@@ -23,7 +23,7 @@ static bool schedule_steps(Scheduler *scheduler, Plan *plan, Steps steps) {
 
 bool plan_program(Module *module, const Target *target, Plan *plan, Error *error) {
     Scheduler scheduler = scheduler_open(module, target, error);
-    if (!plan_buffers(&module->arena, module->entry, plan, error) ||
+    if (!plan_buffers(&module->arena, module->entry, target, plan, error) ||
         !schedule_steps(&scheduler, plan, plan->steps))
         return false;
     find_donors(&module->arena, plan, module->donated);

@@ -338,6 +338,52 @@ static bool decode_access(Decoder *decoder, Action action) {
            ptx_expect(decoder->reader, ",") && read_elements(decoder);
 }
 
+// Takes all the parts, if they are just these.
+static bool take_all(Decoder *decoder, const char *parts) {
+    bool are_equal = strcmp(decoder->parts, parts) == 0;
+    if (are_equal)
+        *decoder->parts = 0;
+    return are_equal;
+}
+
+// Each lane loads the row that it names, and then the warp deals the rows out.
+static bool decode_squares(Decoder *decoder) {
+    Instruction *instruction = &decoder->instruction;
+    instruction->is_transposed = take_part(decoder, "trans");
+    instruction->action = DO_LOAD;
+    instruction->mode = SPACE_SHARED;
+    instruction->type = TYPE_U32;
+    instruction->elements = 4;
+    if (!take_all(decoder, ".sync.aligned.m8n8.x4.shared.b16") || !read_elements(decoder) ||
+        !ptx_expect(decoder->reader, ",") || !read_address(decoder))
+        return false;
+    emit(decoder);
+    instruction->action = DO_DEAL_SQUARES;
+    return true;
+}
+
+static bool decode_matrix_product(Decoder *decoder) {
+    Instruction *instruction = &decoder->instruction;
+    instruction->source_type =
+        take_all(decoder, ".sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")     ? TYPE_F16
+        : take_all(decoder, ".sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32") ? TYPE_BF16
+        : take_all(decoder, ".sync.aligned.m16n8k32.row.col.s32.s8.s8.s32")     ? TYPE_S8
+                                                                                : TYPE_COUNT;
+    if (instruction->source_type == TYPE_COUNT)
+        return false;
+    instruction->type = instruction->source_type == TYPE_S8 ? TYPE_S32 : TYPE_F32;
+    Column *fragments = NEW_ARRAY(decoder->reader->arena, Column, 14);
+    instruction->fragments = fragments;
+    for (int list = 0; list < 4; list++, fragments += instruction->elements) {
+        instruction->elements = list == 2 ? 2 : 4;
+        instruction->action = list ? DO_MULTIPLY_MATRICES : DO_LOAD; // The first list is of results.
+        if ((list && !ptx_expect(decoder->reader, ",")) || !read_elements(decoder))
+            return false;
+        memcpy(fragments, instruction->operands, (size_t)instruction->elements * sizeof *fragments);
+    }
+    return true;
+}
+
 static bool decode_atomic(Decoder *decoder, bool has_result) {
     PtxReader *reader = decoder->reader;
     Instruction *instruction = &decoder->instruction;
@@ -421,6 +467,10 @@ static bool decode_parts(Decoder *decoder) {
         return decode_conversion(decoder);
     if (take_part(decoder, "cvta"))
         return decode_address_conversion(decoder);
+    if (take_part(decoder, "ldmatrix"))
+        return decode_squares(decoder);
+    if (take_part(decoder, "mma"))
+        return decode_matrix_product(decoder);
     if (take_part(decoder, "shfl"))
         return decode_shuffle(decoder);
     if (take_part(decoder, "vote"))

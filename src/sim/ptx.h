@@ -53,6 +53,8 @@ typedef enum {
     DO_ATOMIC,
     DO_SHUFFLE,
     DO_VOTE,
+    DO_DEAL_SQUARES, // The second half of ldmatrix.
+    DO_MULTIPLY_MATRICES,
     DO_BARRIER,
     DO_BRANCH,
     DO_TRAP,
@@ -73,10 +75,12 @@ typedef struct {
     bool is_guard_negated;
     bool is_saturating, is_integral; // Of a conversion.
     bool is_noncoherent;             // Of a load.
+    bool is_transposed;              // Of squares.
     int line;
     LaneFunction function; // Also what an atomic does to the old value.
     Column result, second_result;
-    Column operands[4]; // The sources, or the elements that are loaded or stored.
+    Column operands[4];      // The sources, or the elements that are loaded or stored.
+    const Column *fragments; // Of mma, in the order of its text.
     ElementType type, source_type;
     int mode; // A Space, Rounding, ShuffleMode or VoteMode.
     int elements;

@@ -160,6 +160,11 @@ VECTORISED static bool run_paths(Block *block, Warp *warp) {
             if (!(instruction->action == DO_VOTE ? vote : shuffle)(block, warp, instruction, mask))
                 return false;
             break;
+        case DO_DEAL_SQUARES:
+        case DO_MULTIPLY_MATRICES:
+            if (!warp_matrix(block, warp, instruction, mask))
+                return false;
+            break;
         default:
             if (!warp_access(block, warp, instruction, mask))
                 return false;

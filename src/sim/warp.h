@@ -1,4 +1,4 @@
-// The state of a running block, shared by launch.c, warp.c and access.c.
+// The state of a running block, shared by launch.c, warp.c, access.c and matrix.c.
 #pragma once
 
 #include "sim/device.h"
@@ -63,6 +63,7 @@ bool block_fault(Block *block, int result, const Instruction *instruction, int t
 // Runs until the warp ends or has arrived at a barrier. These return false after a fault.
 bool warp_run(Block *block, Warp *warp);
 bool warp_access(Block *block, Warp *warp, const Instruction *instruction, uint32_t mask);
+bool warp_matrix(Block *block, Warp *warp, const Instruction *instruction, uint32_t mask);
 
 // Runs the statement with `Lane` as the unsigned type of that many bytes.
 #define WITH_LANE_TYPE(Lane, bytes, ...)                                                                     \

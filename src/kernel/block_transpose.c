@@ -1,4 +1,4 @@
-// The two nests that pass their operands through a tile of shared memory: transposes and products.
+// Schedules a map with transposed reads on a GPU, which passes them through a tile of shared memory.
 #include "base/integer.h"
 #include "kernel/blocks.h"
 #include "kernel/nest.h"
@@ -10,8 +10,6 @@ enum {
     SECTOR_BYTES = 32,
     FEWEST_TRANSPOSED_ELEMENTS = 1024,
     TURNS_FOR_TILE = 4,
-    FEWEST_PRODUCT_ROWS = 4,
-    FEWEST_PRODUCT_COLUMNS = 16,
 };
 
 static int64_t step_along(const Access *access, const Axis *axis) {
@@ -179,42 +177,5 @@ bool schedule_transpose(Scheduler *scheduler, Nest *nest) {
             integers_equal(integers_of(&order), threads->source_order))
             stage_access(scheduler->arena, nest, access, orders, lanes);
     nest->size = (stage->effort.size * lanes + 10) * TURNS_FOR_TILE;
-    return true;
-}
-
-static bool is_contiguous_in_terms(const Stage *stage, uint64_t dimensions) {
-    FOR_EACH (access, stage->reads)
-        FOR_EACH (digit, access->digits)
-            if (access->source && digit->step == 1 && !(access->offset->dependencies & ~dimensions))
-                return stage_is_ordered_at(stage, digit->stride);
-    return false;
-}
-
-bool schedule_product(Nest *nest) {
-    const Stage *stage = nest->members.items[0]->stage;
-    const uint64_t *factors = stage->factor_dimensions;
-    if (nest->members.count > 1 || !factors[0] || type_bytes(stage->domain.type) < 4)
-        return false;
-    Threads threads = {.pattern = PATTERN_PRODUCT, .term_threads = 1, .items = 1, .items_per_block = 1};
-    threads.terms = ceiling_divide(stage_extent(stage, stage->ordered), 4);
-    threads.blocks = shape_elements(stage->node->shape);
-    int64_t extents[2];
-    for (int side = 0; side < 2; side++) {
-        ProductSide *own = &threads.sides[side];
-        own->dimensions = factors[side] & ~factors[!side] & ~stage->ordered;
-        own->is_contiguous_in_terms = is_contiguous_in_terms(stage, factors[side]);
-        extents[side] = stage_extent(stage, own->dimensions);
-        own->each = (int)smaller(power_of_two_at_least(ceiling_divide(extents[side], PRODUCT_SIDE)),
-                                 16 / type_bytes(stage->domain.type));
-        threads.blocks =
-            threads.blocks / extents[side] * ceiling_divide(extents[side], (int64_t)PRODUCT_SIDE * own->each);
-        threads.shared_bytes += (int64_t)PRODUCT_DEPTH * (PRODUCT_SIDE * own->each + PRODUCT_ROW_PADDING) *
-                                type_bytes(stage->domain.type);
-    }
-    if (smaller(extents[0], extents[1]) < FEWEST_PRODUCT_ROWS ||
-        larger(extents[0], extents[1]) < FEWEST_PRODUCT_COLUMNS)
-        return false;
-    nest->threads = threads;
-    nest->size = 4 * stage->effort.size + 150;
     return true;
 }
