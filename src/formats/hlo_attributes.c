@@ -24,10 +24,16 @@ static const char *const harmless_attributes[] = {
     "output_to_operand_aliasing",
     "domain",
     "inferred_dimension",
-    "api_version",
-    "custom_call_has_side_effect",
-    "operand_layout_constraints",
     "schedule",
+};
+
+static const char *const call_fields[CALL_FIELDS] = {
+    [CALL_TARGET] = "custom_call_target",
+    [CALL_API_VERSION] = "api_version",
+    [CALL_HAS_SIDE_EFFECT] = "custom_call_has_side_effect",
+    [CALL_LAYOUTS] = "operand_layout_constraints",
+    [CALL_ALIASES] = "output_to_operand_aliasing",
+    [CALL_CONFIGURATION] = "backend_config",
 };
 
 static Integers repeat(Reader *reader, int count, int64_t value) {
@@ -226,17 +232,15 @@ static bool read_other_attribute(Reader *reader, Instruction *instruction, Text 
     Text value;
     if (text_is(name, "frontend_attributes"))
         return scan_opaque(scanner, &instruction->frontend_attributes);
-    if (text_find(name, harmless_attributes, COUNT_OF(harmless_attributes)) >= 0)
+    int field = text_is(instruction->name, "custom-call") ? text_find(name, call_fields, CALL_FIELDS) : -1;
+    if (field >= 0 && instruction->call_fields[field].at)
+        return fail_at(reader->error, position, "the attribute '%s' is given twice", call_fields[field]);
+    if (field >= 0)
+        instruction->call_fields[field] = *scanner;
+    if (field >= 0 || text_find(name, harmless_attributes, COUNT_OF(harmless_attributes)) >= 0)
         return scan_opaque(scanner, &value);
-    if (!text_is(name, "custom_call_target") || !text_is(instruction->name, "custom-call"))
-        return fail_at(reader->error, position, "%.*s has no attribute '%.*s'",
-                       TEXT_ARGUMENTS(instruction->name), TEXT_ARGUMENTS(name));
-    if (!scan_quoted(scanner, &value))
-        return false;
-    instruction->is_annotation = is_annotation_target(value);
-    return instruction->is_annotation ||
-           fail_at(reader->error, instruction->position, "the custom call '%.*s' is not supported",
-                   TEXT_ARGUMENTS(value));
+    return fail_at(reader->error, position, "%.*s has no attribute '%.*s'", TEXT_ARGUMENTS(instruction->name),
+                   TEXT_ARGUMENTS(name));
 }
 
 bool read_attributes(Reader *reader, Instruction *instruction, bool are_allowed) {

@@ -18,9 +18,7 @@ static bool expect_operand_count(Reader *reader, const Instruction *instruction,
 
 // ---- Ops that the IR lacks
 
-static bool pass_through(Reader *reader, Instruction *instruction, Value *value) {
-    if (text_is(instruction->name, "custom-call") && !instruction->is_annotation)
-        return refuse(reader, instruction, "needs the attribute 'custom_call_target'");
+bool pass_through(Reader *reader, Instruction *instruction, Value *value) {
     if (!expect_operand_count(reader, instruction, text_is(instruction->name, "add-dependency") ? 2 : 1))
         return false;
     *value = instruction->operands.items[0];
@@ -30,6 +28,7 @@ static bool pass_through(Reader *reader, Instruction *instruction, Value *value)
 static bool make_token(Reader *reader, Instruction *instruction, Value *value) {
     (void)instruction;
     *value = array_value(build_constant(&reader->scope->builder, token_shape, ""));
+    value->is_token = true;
     return true;
 }
 
@@ -85,7 +84,7 @@ typedef struct {
 
 static const ForeignOp foreign_ops[] = {
     {"bitcast", make_bitcast}, {"opt-barrier", pass_through},    {"domain", pass_through},
-    {"after-all", make_token}, {"add-dependency", pass_through}, {"custom-call", pass_through},
+    {"after-all", make_token}, {"add-dependency", pass_through}, {"custom-call", make_custom_call},
 };
 
 static const ForeignOp *find_foreign_op(Text name) {

@@ -80,7 +80,7 @@ static bool read_float_bits(Reader *reader, ElementType type, uint64_t *bits) {
     return true;
 }
 
-static bool read_real(Reader *reader, ElementType type, void *data, int64_t index) {
+bool read_real(Reader *reader, ElementType type, void *data, int64_t index) {
     uint64_t bits = 0;
     if (type_is_float(type) ? !read_float_bits(reader, type, &bits)
                             : !read_integer_bits(&reader->scanner, type, &bits))

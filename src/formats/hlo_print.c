@@ -1,4 +1,5 @@
-// The HLO printer. Its output is standard HLO, but for fusee's own ops, and reads back as the same graph.
+// The HLO printer. Its output is standard HLO, but for fusee's own ops, and reads back as the same graph,
+// with bitcasts added around a custom call that has layouts or complex numbers.
 //
 // A value is named by its op and its position, and a computation by its place in the text, so equal graphs
 // print alike. HLO gives a loop's or a branch's computation one parameter: the printer packs the IR's
@@ -6,6 +7,7 @@
 #include "formats/hlo.h"
 
 #include "formats/hlo_syntax.h"
+#include "ir/custom_call.h"
 
 #include <inttypes.h>
 #include <locale.h>
@@ -17,6 +19,7 @@ typedef struct {
     FILE *stream;
     Arena scratch;
     PairMap names; // By graph, and whether its parameters are packed.
+    PairMap calls; // By node.
     int graph_count;
 } Printer;
 
@@ -221,7 +224,7 @@ static void print_attributes(const Printer *printer, const Node *node) {
     }
 }
 
-// ---- Instructions and computations
+// ---- Operands
 
 static void print_names(FILE *stream, Node *const *nodes, int count) {
     for (int at = 0; at < count; at++)
@@ -262,12 +265,144 @@ static void print_packed_operands(FILE *stream, const Node *node, bool defines) 
     }
 }
 
-static void print_node(const Printer *printer, const Graph *graph, Node *node, bool is_packed) {
+// ---- Custom calls. Bitcasts lie between the node's arrays and what the handler is told of them.
+
+static void print_string(FILE *stream, const char *bytes, size_t length) {
+    fputc('"', stream);
+    for (size_t at = 0; at < length; at++) {
+        bool is_plain = bytes[at] >= ' ' && bytes[at] <= '~' && bytes[at] != '"' && bytes[at] != '\\';
+        fprintf(stream, is_plain ? "%c" : "\\%02X", (unsigned char)bytes[at]);
+    }
+    fputc('"', stream);
+}
+
+static void print_attribute_number(FILE *stream, const CallAttribute *attribute, int64_t index) {
+    uint64_t bits = load_bits(attribute->type, attribute->data, index);
+    double value = bits_to_double(attribute->type, bits);
+    if (!type_is_float(attribute->type))
+        print_element(stream, attribute->type, attribute->data, index);
+    else if (isfinite(value)) // MLIR wants a point in every float.
+        fprintf(stream, "%.*e", attribute->type == TYPE_F32 ? 8 : 16, value);
+    else
+        fprintf(stream, "0x%" PRIX64, bits);
+}
+
+static void print_call_attribute(FILE *stream, const CallAttribute *attribute) {
+    const char *type = attribute_type_names[attribute->type];
+    if (attribute->kind == CALL_STRING) {
+        print_string(stream, attribute->data, (size_t)attribute->count);
+    } else if (attribute->kind == CALL_SCALAR) {
+        print_attribute_number(stream, attribute, 0);
+        if (attribute->type != TYPE_PRED)
+            fprintf(stream, " : %s", type);
+    } else if (attribute->kind == CALL_ARRAY) {
+        fputs("dense<[", stream);
+        for (int64_t at = 0; at < attribute->count; at++) {
+            fputs(at ? ", " : "", stream);
+            print_attribute_number(stream, attribute, at);
+        }
+        fprintf(stream, "]> : tensor<%" PRId64 "x%s>", attribute->count, type);
+    } else {
+        const CallAttribute *entries = attribute->data;
+        fputc('{', stream);
+        for (int64_t at = 0; at < attribute->count; at++) {
+            fputs(at ? ", " : "", stream);
+            print_string(stream, entries[at].name, strlen(entries[at].name));
+            fputs(" = ", stream);
+            print_call_attribute(stream, &entries[at]);
+        }
+        fputc('}', stream);
+    }
+}
+
+static bool needs_bitcast(const CallArray *array, Shape stored) {
+    return array->layout.count || !shapes_equal(array->shape, stored);
+}
+
+static void print_call_array(FILE *stream, const CallArray *array) {
+    fputs(array->is_token ? "token[]" : shape_text(array->shape).text, stream);
+    if (array->layout.count)
+        print_list(stream, array->layout);
+}
+
+static void print_call_arrays(FILE *stream, const CallArray *arrays, int count) {
+    for (int at = 0; at < count; at++) {
+        fputs(at ? ", " : "", stream);
+        print_call_array(stream, &arrays[at]);
+    }
+}
+
+static void print_call(FILE *stream, const Node *node, const CustomCall *call) {
+    fputs(node->results ? "(" : "", stream);
+    print_call_arrays(stream, call->results, call->result_count);
+    fputs(node->results ? ") custom-call(" : " custom-call(", stream);
+    for (int at = 0; at < node->operand_count; at++) {
+        bool is_cast = needs_bitcast(&call->operands[at], node->operands[at]->shape);
+        fputs(at ? ", " : "", stream);
+        print_call_arrays(stream, &call->operands[at], is_cast);
+        fputs(is_cast ? " bitcast(" : "", stream);
+        print_names(stream, &node->operands[at], 1);
+        fputs(is_cast ? ")" : "", stream);
+    }
+    fputs("), custom_call_target=", stream);
+    print_string(stream, call->target, strlen(call->target));
+    fputs(", operand_layout_constraints={", stream);
+    print_call_arrays(stream, call->operands, call->operand_count);
+    fputs(node_has_effects(node) ? "}, custom_call_has_side_effect=true" : "}", stream);
+    int aliases = 0;
+    for (int at = 0; at < call->result_count; at++)
+        if (call->results[at].is_aliased) {
+            fputs(aliases++ ? ", " : ", output_to_operand_aliasing={", stream);
+            fprintf(stream, node->results ? "{%d}" : "{}", at);
+            fprintf(stream, ": (%d, {})", call->results[at].operand);
+        }
+    fputs(aliases ? "}" : "", stream);
+    fputs(call->configuration.kind == CALL_DICTIONARY ? ", api_version=API_VERSION_TYPED_FFI" : "", stream);
+    fputs(", backend_config=", stream);
+    print_call_attribute(stream, &call->configuration);
+}
+
+// A custom call, or one of its results.
+static void print_call_value(Printer *printer, const char *prefix, Node *node) {
+    FILE *stream = printer->stream;
+    const Node *maker = node->opcode == OP_RESULT ? node->operands[0] : node;
+    if (node == maker) {
+        CustomCall described = custom_call_of(&printer->scratch, node->attributes[CUSTOM_CALL_RECORD].values);
+        pair_map_set(&printer->scratch, &printer->calls, node, NULL,
+                     COPY_ARRAY(&printer->scratch, CustomCall, &described, 1));
+    }
+    const CustomCall *call = pair_map_get(&printer->calls, maker, NULL);
+    int number = node == maker ? 0 : (int)attribute_value(node, RESULT_NUMBER);
+    bool is_cast = !node->results && needs_bitcast(&call->results[number], node->shape);
+    fputs(is_cast ? "  laid-out." : prefix, stream);
+    print_names(stream, &node, 1);
+    fputs(" = ", stream);
+    if (node == maker) {
+        print_call(stream, node, call);
+    } else {
+        print_call_array(stream, &call->results[number]);
+        fprintf(stream, " get-tuple-element(custom-call.%d), index=%d", maker->id, number);
+    }
+    const char *name = op_info[node->opcode].hlo_name;
+    if (is_cast)
+        fprintf(stream, "\n%s%s.%d = %s bitcast(laid-out.%s.%d)", prefix, name, node->id,
+                shape_text(node->shape).text, name, node->id);
+    fputc('\n', stream);
+}
+
+// ---- Graphs
+
+static void print_node(Printer *printer, const Graph *graph, Node *node, bool is_packed) {
     FILE *stream = printer->stream;
     bool packs = node->opcode == OP_WHILE || node->opcode == OP_CONDITIONAL;
     if (packs)
         print_packed_operands(stream, node, true);
-    fputs(graph->result_count == 1 && graph->results[0] == node ? "  ROOT " : "  ", stream);
+    const char *prefix = graph->result_count == 1 && graph->results[0] == node ? "  ROOT " : "  ";
+    if ((node->opcode == OP_RESULT ? node->operands[0] : node)->opcode == OP_CUSTOM_CALL) {
+        print_call_value(printer, prefix, node);
+        return;
+    }
+    fputs(prefix, stream);
     print_names(stream, &node, 1);
     fputs(node->results ? " = (" : " = ", stream);
     for (int at = 0; at < node_result_count(node); at++)

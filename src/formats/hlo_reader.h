@@ -22,7 +22,7 @@ struct Value {
 
     Shape shape;
     Integers layout; // From minor to major. Empty for row-major.
-    bool is_tiled;
+    bool is_tiled, is_token;
     Node *node;
     int result; // Which of the node's results. Its own node is made on first use, to keep the text's order.
 };
@@ -56,6 +56,16 @@ typedef struct {
     int nesting, rank_limit;
 } Reader;
 
+typedef enum {
+    CALL_TARGET,
+    CALL_API_VERSION,
+    CALL_HAS_SIDE_EFFECT,
+    CALL_LAYOUTS,
+    CALL_ALIASES,
+    CALL_CONFIGURATION,
+    CALL_FIELDS
+} CallField;
+
 typedef struct {
     Position position;
     Text name; // Of its op.
@@ -66,7 +76,8 @@ typedef struct {
     LIST(const Computation *) computations;
     Integers stated_sizes; // Of a FORM_RESULT_SIZES, FORM_LAST_SIZE or FORM_EVERY_AXIS attribute.
     Text frontend_attributes;
-    bool is_annotation; // A custom call that leaves its operand as it is.
+    Scanner
+        call_fields[CALL_FIELDS]; // Where a custom call's attributes are. They are read once all are known.
 } Instruction;
 
 // In hlo_values.c.
@@ -89,12 +100,17 @@ bool read_integers(Reader *reader, Integers *list); // "1,2,3", or nothing.
 
 // In hlo_literals.c.
 bool read_literal(Reader *reader, const Value *shape, Value *value);
+bool read_real(Reader *reader, ElementType type, void *data, int64_t index);
+
+// In hlo_calls.c.
+bool make_custom_call(Reader *reader, Instruction *instruction, Value *value);
 
 // In hlo_attributes.c.
 bool read_attributes(Reader *reader, Instruction *instruction, bool are_allowed);
 
 // In hlo_instructions.c.
 bool look_up_op(Reader *reader, Instruction *instruction);
+bool pass_through(Reader *reader, Instruction *instruction, Value *value);
 bool build_instruction(Reader *reader, Instruction *instruction, Value *value);
 
 // In hlo_read.c: a computation's name, or its body in braces.

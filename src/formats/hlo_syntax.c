@@ -70,3 +70,8 @@ const WindowField window_fields[WINDOW_FIELDS] = {
 
 const char *const direction_names[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
 const char *const label_letters[] = {"bf", "oi", "bf"};
+
+const char *const attribute_type_names[TYPE_COUNT] = {
+    [TYPE_PRED] = "i1",  [TYPE_S8] = "i8",   [TYPE_S16] = "i16",  [TYPE_S32] = "i32",
+    [TYPE_S64] = "i64",  [TYPE_U8] = "ui8",  [TYPE_U16] = "ui16", [TYPE_U32] = "ui32",
+    [TYPE_U64] = "ui64", [TYPE_F32] = "f32", [TYPE_F64] = "f64"};

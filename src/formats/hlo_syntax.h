@@ -53,3 +53,6 @@ extern const char *const label_letters[3];
 
 // A plain copy is read as its operand. One with this among its frontend_attributes is an OP_COPY.
 #define STORED_COPY_MARK "fusee_stored"
+
+// As MLIR spells the types that a custom call's attributes may have. NULL for the others.
+extern const char *const attribute_type_names[TYPE_COUNT];

@@ -177,7 +177,7 @@ static bool read_array_shape(Reader *reader, Value *array) {
     if (!scan_word(scanner, "a shape", &name) || !expect_mark(scanner, '['))
         return false;
     if (text_is(name, "token")) {
-        *array = (Value){.shape = token_shape};
+        *array = (Value){.shape = token_shape, .is_token = true};
         return expect_mark(scanner, ']');
     }
     int type = 0;

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ATTRIBUTE_BYTES = 64 << 20 }; // Each pass copies the record.
-
 const Shape token_shape = {TYPE_PRED, 1, (const int64_t[]){0}};
 
 typedef struct {
@@ -48,12 +46,19 @@ static int compare_names(const void *left, const void *right) {
     return strcmp(((const CallAttribute *)left)->name, ((const CallAttribute *)right)->name);
 }
 
+static bool is_attribute_type(ElementType type) {
+    return type_for_arithmetic(type) == type && !type_is_complex(type);
+}
+
 static bool put_attribute(Writer *writer, const CallAttribute *attribute, int depth) {
     const char *name = depth ? attribute->name : "";
     bool is_typed = attribute->kind == CALL_SCALAR || attribute->kind == CALL_ARRAY;
     int64_t count = attribute->kind == CALL_SCALAR ? 1 : attribute->count;
     if (!put_bytes(writer, name, (int64_t)strlen(name)))
         return false;
+    if (is_typed && !is_attribute_type(attribute->type))
+        return refuse(writer,
+                      "has an attribute that is not a pred, an integer of 8 to 64 bits, an f32 or an f64");
     put_word(writer, attribute->kind);
     put_word(writer, is_typed ? attribute->type : TYPE_U8);
     if (attribute->kind != CALL_DICTIONARY)

@@ -10,7 +10,7 @@
 
 #include "ir/builder.h"
 
-enum { MAX_ATTRIBUTE_DEPTH = 32 };
+enum { MAX_ATTRIBUTE_DEPTH = 32, MOST_ATTRIBUTE_BYTES = 64 << 20 }; // Each pass copies the record.
 
 extern const Shape token_shape;
 

@@ -59,6 +59,17 @@ static bool are_in_different_branches(const Place *first, const Place *second) {
            first->outer->step->kind == STEP_CONDITIONAL;
 }
 
+// A stage finds an earlier one's value in registers only at the very same point. At any other it would
+// compute that value again, from inputs that have been replaced by then.
+static bool moves_whole_arrays(const Stage *stage) {
+    FOR_EACH (node, stage->computed)
+        for (int at = 0;
+             !node_is_elementwise(*node) && (*node)->opcode != OP_COPY && at < (*node)->operand_count; at++)
+            if (shape_elements((*node)->operands[at]->shape) >= shape_elements(stage->domain))
+                return true;
+    return false;
+}
+
 static bool maps_in_place(const Kernel *kernel, const Step *step, const Buffer *parameter,
                           const Buffer *result) {
     int inputs = step->node->operand_count, number = 0;
@@ -70,14 +81,13 @@ static bool maps_in_place(const Kernel *kernel, const Step *step, const Buffer *
         return false;
     const Nest *nest = &kernel->nests.items[writer->nest];
     FOR_EACH (member, nest->members)
-        if ((*member)->stage->kind != STAGE_MAP)
+        if ((*member)->stage->kind != STAGE_MAP || (*member > writer && moves_whole_arrays((*member)->stage)))
             return false;
     for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
         FOR_EACH (access, member->stage->reads) {
             const Node *source = access->source;
             if (source && source->opcode == OP_PARAMETER && step->buffers.items[source->id] == parameter &&
-                (member > writer || member->nest != writer->nest || !access->is_identity ||
-                 shape_elements(source->shape) != shape_elements(writer->stage->domain)))
+                (member > writer || member->nest != writer->nest || !access->is_identity))
                 return false;
         }
     return !nest->threads.stagings.count;

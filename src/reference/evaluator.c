@@ -5,6 +5,7 @@
 #include "reference/evaluator.h"
 
 #include "base/integer.h"
+#include "ir/custom_call.h"
 
 enum { MAX_DEPTH = 256 };
 
@@ -96,6 +97,30 @@ static void evaluate_conditional(Evaluator *evaluator, const Node *node, Array *
     evaluate_graph(evaluator, node->graphs[branch], operands + first, results);
 }
 
+static void evaluate_custom_call(Evaluator *evaluator, const Node *node, const Array *operands,
+                                 Array *results) {
+    if (!evaluator->call) {
+        fail(evaluator->error, "the custom call '%.100s' is not supported: the reference has no handlers",
+             custom_call_target(node));
+        return;
+    }
+    void **arrays = SCRATCH(evaluator, void *, node->operand_count + node_result_count(node));
+    for (int at = 0; arrays && at < node->operand_count; at++)
+        arrays[at] = operands[at].low;
+    for (int at = 0; arrays && at < node_result_count(node); at++) {
+        int64_t operand = node->attributes[CUSTOM_CALL_ALIASES].values[at];
+        if (!array_allocate(evaluator, node_result_shape(node, at), &results[at]))
+            return;
+        arrays[node->operand_count + at] = results[at].low;
+        if (operand >= 0) {
+            array_copy(&results[at], &operands[operand], node_result_shape(node, at));
+            arrays[operand] = results[at].low;
+        }
+    }
+    if (arrays)
+        evaluator->call(evaluator->call_state, node, arrays, evaluator->error);
+}
+
 static void evaluate_into_arrays(const Step *step, Array *results) {
     const Node *node = step->node;
     bool updates = node->opcode == OP_DYNAMIC_UPDATE_SLICE || node->opcode == OP_SCATTER,
@@ -137,6 +162,9 @@ bool evaluate_node(Evaluator *evaluator, const Node *node, Rounding rounding, Ar
         break;
     case OP_CONDITIONAL:
         evaluate_conditional(evaluator, node, operands, results);
+        break;
+    case OP_CUSTOM_CALL:
+        evaluate_custom_call(evaluator, node, operands, results);
         break;
     case OP_PARAMETER:
         fail(evaluator->error, "a parameter has no value outside its graph");

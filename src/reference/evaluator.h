@@ -5,6 +5,7 @@
 #pragma once
 
 #include "reference/range.h"
+#include "reference/reference.h"
 #include "reference/walk.h"
 
 typedef struct Block Block;
@@ -18,8 +19,10 @@ typedef struct {
 
 typedef struct {
     bool is_bounding;
-    int depth;      // Of the graphs being evaluated.
-    Block *scratch; // A stack.
+    int depth;          // Of the graphs being evaluated.
+    Block *scratch;     // A stack.
+    ReferenceCall call; // Never set when bounding.
+    void *call_state;
     Error *error;
 } Evaluator;
 

@@ -9,7 +9,12 @@ static void copy_out(void *data, const Array *array, Shape shape) {
 }
 
 bool reference_run(const Graph *graph, const void *const *arguments, void *const *results, Error *error) {
-    Evaluator evaluator = {.error = error};
+    return reference_run_calling(graph, NULL, NULL, arguments, results, error);
+}
+
+bool reference_run_calling(const Graph *graph, ReferenceCall call, void *state, const void *const *arguments,
+                           void *const *results, Error *error) {
+    Evaluator evaluator = {.call = call, .call_state = state, .error = error};
     Array *arrays = evaluate_entry(&evaluator, graph, arguments);
     if (!arrays)
         return false;
