@@ -48,7 +48,7 @@ TEST(kernels_keep_subnormals_whatever_the_callers_modes) {
         memset(output, 0, sizeof output);
         unsigned usual = _mm_getcsr();
         _mm_setcsr(usual | FLUSH_SUBNORMALS);
-        bool ran = run(halve, (RunOptions){(int[]){8, 3, 1, 0}[turn / 2], turn % 2}, &(Error){0});
+        bool ran = run(halve, (RunOptions){(int[]){8, 3, 1, 0}[turn / 2], .guarded = turn % 2}, &(Error){0});
         unsigned after = _mm_getcsr();
         _mm_setcsr(usual);
         assert_true(ran);
@@ -65,7 +65,7 @@ static void read_unwritten(RunContext *context) {
 }
 
 TEST(a_guarded_run_poisons_what_was_not_written) {
-    assert_true(run(read_unwritten, (RunOptions){1, true}, &(Error){0}));
+    assert_true(run(read_unwritten, (RunOptions){1, .guarded = true}, &(Error){0}));
     for (int at = 0; at < 3; at++)
         assert_true(__builtin_isnan(output[at]));
 }
@@ -89,7 +89,7 @@ TEST(a_guarded_run_faults_on_a_stray_access) {
         if (child == 0) {
             signal(SIGSEGV, SIG_DFL);
             setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-            _exit(run(entries[at], (RunOptions){2, true}, &(Error){0}));
+            _exit(run(entries[at], (RunOptions){2, .guarded = true}, &(Error){0}));
         }
         int status = 0;
         waitpid(child, &status, 0);
@@ -109,7 +109,7 @@ TEST(running_out_of_memory_is_an_error) {
     Program program = {.entry = halve, .slot_count = 1, .slots = &huge, .temporary_bytes = huge.bytes};
     for (int guarded = 0; guarded < 2; guarded++) {
         error = (Error){0};
-        assert_false(program_run(&program, (RunOptions){1, guarded}, NULL, NULL, &error));
+        assert_false(program_run(&program, (RunOptions){1, .guarded = guarded}, NULL, NULL, &error));
         assert_non_null(strstr(error.message, "out of memory"));
     }
 }
