@@ -62,7 +62,6 @@ static Control *need_control(Pruner *pruner, Scope *scope, const Node *node) {
         control->inner[at] = open_scope(arena, node->graphs[at], control, first);
     for (int at = 0; at < node->graph_count; at++)
         need_effects(pruner, &control->inner[at]);
-    scope->needed[node->id] = true;
     if (node->opcode == OP_WHILE)
         need(pruner, &control->inner[0], node->graphs[0]->results[0]);
     else
@@ -112,6 +111,12 @@ static bool keeps_parameter(const Scope *scope, int number) {
     return scope->owner->node->opcode == OP_WHILE ? scope->owner->needed[number] : scope->needed[number];
 }
 
+// Control flow may stay for its effects alone, with no value of it needed.
+static bool keeps_node(const Scope *scope, int id) {
+    return id < scope->graph->parameter_count ? keeps_parameter(scope, id)
+                                              : scope->needed[id] || scope->controls[id];
+}
+
 static bool keeps_result(const Scope *scope, int number) {
     const Control *owner = scope->owner;
     return !owner || (owner->node->opcode == OP_WHILE && scope == owner->inner) || owner->needed[number];
@@ -156,7 +161,7 @@ static bool prune_inner_scopes(Pruner *pruner, const Scope *scope, const Graph *
         changes |= !keeps_result(scope, at);
     for (int at = 0; at < graph->node_count; at++) {
         const Control *control = scope->controls[at];
-        changes |= at < graph->parameter_count ? !keeps_parameter(scope, at) : !scope->needed[at];
+        changes |= !keeps_node(scope, at);
         if (!control)
             continue;
         graphs[at] = NEW_ARRAY(&pruner->module->arena, const Graph *, control->node->graph_count);
@@ -177,7 +182,7 @@ static const Graph *prune_scope(Pruner *pruner, const Scope *scope) {
     Node **values = NEW_ARRAY(builder.arena, Node *, graph->node_count);
     NodeList operands = {0}, results = {0};
     for (int at = 0; at < graph->node_count && !pruner->error->failed; at++) {
-        if (at < graph->parameter_count ? !keeps_parameter(scope, at) : !scope->needed[at])
+        if (!keeps_node(scope, at))
             continue;
         const Node *old = graph->nodes[at];
         const Control *source = old->opcode == OP_RESULT ? scope->controls[old->operands[0]->id] : NULL;

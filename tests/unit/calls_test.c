@@ -164,6 +164,10 @@ static void side_effects_happen_once_each_and_in_order(void **state) {
                                                 "e { w = while(tuple(s32[] constant(0), s32[] "
                                                 "parameter(0))), condition=c, body=b r = tuple() }",
          "49 49 "},
+        // A loop is kept for its effect, and only then is its one result found to be needed.
+        {BELOW("9") "b { i = s32[] parameter(0) " NOTE("a", "i") NEXT
+         "e { w = while(s32[] parameter(0)), condition=c, body=b " NOTE("a", "w") "r = tuple() }",
+         "7 8 9 "},
         // Small branches are not both run, here inside a loop.
         {"t { i = s32[] parameter(0) " NOTE("a", "") "} f { i = s32[] parameter(0) " NOTE("a", "i") "}" BELOW(
              "4") "b { i = s32[] parameter(0) p = compare(i, s32[] constant(2)), direction=EQ"
