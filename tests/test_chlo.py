@@ -234,6 +234,14 @@ def test_broadcasting_constants_and_top_k(tmp_path):
         np.testing.assert_array_equal(found, wanted)
 
 
+def test_a_complex_constant_like(tmp_path):
+    value = "value = #complex.number<:f32 1.5, -2.0> : complex<f32>"
+    assert (
+        apply(tmp_path, "chlo.constant_like", np.zeros(2, np.complex64), attributes=value).tolist()
+        == [1.5 - 2j] * 2
+    )
+
+
 @pytest.mark.parametrize("mode", ["free", "contracted", "batch"])
 def test_ragged_dot(tmp_path, mode):
     random = np.random.default_rng(0)

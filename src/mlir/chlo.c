@@ -182,8 +182,8 @@ static Node *expand_elementwise(Builder *builder, const MlirOp *op, Text name, N
     for (int at = 0; at < count; at++)
         if (!(operands[at] = broadcasts ? broadcast_operand(builder, op, given[at]) : given[at]))
             return NULL;
-    return row->kinds ? build_formula(builder, op, row, operands)
-                      : build_plain(builder, op, row->opcode, operands);
+    return row->unary || row->binary ? build_formula(builder, op, row, operands)
+                                     : build_plain(builder, op, row->opcode, operands);
 }
 
 static Node *expand_constant_like(Builder *builder, const MlirOp *op, Shape shape) {

@@ -37,7 +37,7 @@ bool parse_operand(Parser *parser, MlirOp *op) {
     Position position = scanner_position(scanner);
     Text name;
     int64_t number = 0;
-    if (!arena_has_room(parser->scratch, parser->error) || !parse_name(parser, '%', &name) ||
+    if (!parser_has_room(parser) || !parse_name(parser, '%', &name) ||
         (accept_mark(scanner, '#') && !scan_integer(scanner, &number)))
         return false;
     const ValueGroup *group = symbol_of(parser, name)->values;
@@ -162,8 +162,7 @@ static bool parse_op(Parser *parser, MlirRegion *region) {
             named += parser->error->failed ? 0 : result.count;
         }
     MlirOp *op = NEW(parser->scratch, MlirOp);
-    if (parser->error->failed || !arena_has_room(parser->scratch, parser->error) ||
-        !parse_name_and_form(parser, op))
+    if (parser->error->failed || !parser_has_room(parser) || !parse_name_and_form(parser, op))
         return false;
     if (named && named != op->results.count)
         return fail_at(parser->error, position, "%.*s has %d results, and names for %lld",
@@ -240,7 +239,7 @@ MlirOp *mlir_parse_text(Arena *scratch, Module *module, const char *text, size_t
     Scanner *scanner = &parser->scanner;
     MlirOp whole = {.name = {"module", sizeof "module" - 1}, .position = scanner_position(scanner)};
     MlirRegion top = {0};
-    while (!error->failed && scanner->at < scanner->end && arena_has_room(scratch, error)) {
+    while (!error->failed && scanner->at < scanner->end && parser_has_room(parser)) {
         if (peek(scanner) == '#' || peek(scanner) == '!')
             parse_alias(parser);
         else if (accept_prefix(scanner, "{-#"))

@@ -34,6 +34,8 @@ static const MlirAttribute *skip_attribute(Parser *parser) {
     while (peek(&parser->scanner) == '<')
         if (!skip_group(parser))
             return NULL;
+    if (accept_mark(&parser->scanner, ':') && !parse_type(parser))
+        return NULL;
     return new_attribute(parser, (MlirAttribute){.kind = MLIR_OPAQUE});
 }
 
@@ -142,6 +144,8 @@ static const MlirAttribute *parse_alias_or_dialect_attribute(Parser *parser) {
     Text name;
     if (!parse_name(parser, '#', &name))
         return NULL;
+    if (text_is(name, "#complex.number"))
+        return parse_complex_number(parser);
     if (text_holds(name, ".") || peek(&parser->scanner) == '<')
         return parse_dialect_attribute(parser, name);
     const Symbol *alias = symbol_of(parser, name);
@@ -159,7 +163,7 @@ static const MlirAttribute *parse_symbol_reference(Parser *parser) {
 }
 
 static const MlirAttribute *parse_worded_attribute(Parser *parser, bool is_bare) {
-    static const char *const skipped[] = {"affine_map", "affine_set", "strided", "sparse", "distinct"};
+    static const char *const skipped[] = {"affine_map", "affine_set", "strided", "sparse", "distinct", "loc"};
     Scanner *scanner = &parser->scanner;
     Text word = peek_identifier(parser);
     if (accept_keyword(parser, "dense"))
@@ -172,12 +176,9 @@ static const MlirAttribute *parse_worded_attribute(Parser *parser, bool is_bare)
         return new_attribute(parser, (MlirAttribute){.kind = MLIR_UNIT});
     if (text_is(word, "true") || text_is(word, "false"))
         return parse_number(parser, false);
-    if (accept_keyword(parser, "loc"))
-        return skip_group(parser) ? skip_attribute(parser) : NULL;
     if (text_find(word, skipped, COUNT_OF(skipped)) >= 0) {
         scanner_advance(scanner, word.length);
-        const MlirAttribute *attribute = skip_group(parser) ? skip_attribute(parser) : NULL;
-        return attribute && (!accept_mark(scanner, ':') || parse_type(parser)) ? attribute : NULL;
+        return skip_group(parser) ? skip_attribute(parser) : NULL;
     }
     if (is_bare)
         return parse_identifier(parser, "a value", &word) ? string_attribute(parser, word) : NULL;

@@ -64,6 +64,7 @@ bool skip_group(Parser *parser);           // From the bracket that is next to t
 #define FOR_ITEMS(parser, closing)                                                                           \
     for (bool is_first = true; has_item(parser, closing, is_first); is_first = false)
 bool has_item(Parser *parser, char closing, bool is_first);
+bool parser_has_room(Parser *parser);
 bool parser_descend(Parser *parser, int levels); // The caller lowers `depth` again.
 Symbol *symbol_of(Parser *parser, Text name);
 bool use_alias(Parser *parser, const Symbol *alias, bool is_defined, Position position);
@@ -94,6 +95,7 @@ const MlirAttribute *parse_number(Parser *parser, bool may_have_type);
 // These start after their keyword.
 const MlirAttribute *parse_dense(Parser *parser);
 const MlirAttribute *parse_dense_resource(Parser *parser);
+const MlirAttribute *parse_complex_number(Parser *parser); // As a tensor of rank 0.
 const MlirAttribute *parse_array(Parser *parser);
 bool parse_resources(Parser *parser); // After "{-#".
 

@@ -96,8 +96,8 @@ static bool parse_block(Parser *parser, Shape shape, int dimension, void *data, 
     return !parser->error->failed;
 }
 
-// Fills the tensors from a string of bytes, of which the first `skipped` are not data.
-static bool parse_bytes(Parser *parser, size_t skipped, int count, MlirAttribute *const *tensors) {
+// Fills the tensor from a string of bytes, of which the first `skipped` are not data.
+static bool parse_bytes(Parser *parser, size_t skipped, MlirAttribute *tensor) {
     Scanner start = parser->scanner;
     Text digits;
     if (!parse_string(parser, &digits))
@@ -106,29 +106,26 @@ static bool parse_bytes(Parser *parser, size_t skipped, int count, MlirAttribute
     if (digits.length % 2 || digits.length < 2 + 2 * skipped || memcmp(digits.start, "0x", 2) != 0)
         return fail_expecting(&start, "a string of hexadecimal bytes");
     uint8_t *bytes = arena_try_allocate(parser->scratch, length, parser->error);
-    for (size_t at = 0; bytes && at < length; at++) {
+    if (!bytes)
+        return false;
+    for (size_t at = 0; at < length; at++) {
         int high = hex_digit(digits.start[2 * at + 2]), low = hex_digit(digits.start[2 * at + 3]);
-        if ((high | low) < 0)
+        if (high < 0 || low < 0)
             return fail_expecting(&start, "a string of hexadecimal bytes");
         bytes[at] = (uint8_t)(high << 4 | low);
     }
-    for (int at = 0; bytes && at < count; at++) {
-        if (at && shapes_equal(tensors[at]->type->shape, tensors[at - 1]->type->shape))
-            *tensors[at] = *tensors[at - 1];
-        else if (!mlir_unpack_tensor(parser->lasting, bytes + skipped, (int64_t)(length - skipped),
-                                     tensors[at], parser->error))
-            return fail_at(parser->error, scanner_position(&start), "%zu bytes do not fit %s",
-                           length - skipped, shape_text(tensors[at]->type->shape).text);
-    }
+    bool fits = mlir_unpack_tensor(parser->lasting, bytes + skipped, (int64_t)(length - skipped), tensor,
+                                   parser->error);
     arena_rewind(parser->scratch, mark);
-    return bytes;
+    return fits || fail_at(parser->error, scanner_position(&start), "%zu bytes do not fit %s",
+                           length - skipped, shape_text(tensor->type->shape).text);
 }
 
 static bool parse_values(Parser *parser, MlirAttribute *tensor) {
     Scanner *scanner = &parser->scanner;
     Shape shape = tensor->type->shape;
     if (peek(scanner) == '"')
-        return parse_bytes(parser, 0, 1, &tensor);
+        return parse_bytes(parser, 0, tensor);
     bool is_nested = peek(scanner) == '[';
     tensor->is_splat = !is_nested && (shape_elements(shape) || peek(scanner) != '>');
     // An element takes a character at least, so the text bounds what it can fill.
@@ -179,6 +176,22 @@ const MlirAttribute *parse_dense_resource(Parser *parser) {
     return tensor;
 }
 
+// <:f32 1.0, 2.0> : complex<f32>
+const MlirAttribute *parse_complex_number(Parser *parser) {
+    Scanner *scanner = &parser->scanner;
+    if (!expect_mark(scanner, '<') || !expect_mark(scanner, ':'))
+        return NULL;
+    bool is_single = accept_keyword(parser, "f32");
+    Shape shape = {.type = is_single ? TYPE_C64 : TYPE_C128};
+    void *data = arena_allocate(parser->lasting, (size_t)shape_bytes(shape));
+    bool is_read = (is_single || expect_keyword(parser, "f64")) &&
+                   parse_element(parser, type_real_part(shape.type), data, 0) && expect_mark(scanner, ',') &&
+                   parse_element(parser, type_real_part(shape.type), data, 1) && expect_mark(scanner, '>') &&
+                   (!accept_mark(scanner, ':') || parse_type(parser));
+    MlirAttribute number = {.kind = MLIR_TENSOR, .type = tensor_type(parser, shape), .data = data};
+    return is_read ? new_attribute(parser, number) : NULL;
+}
+
 const MlirAttribute *parse_array(Parser *parser) {
     Scanner *scanner = &parser->scanner, start = *scanner;
     const MlirType *element = expect_mark(scanner, '<') ? parse_type(parser) : NULL;
@@ -210,9 +223,28 @@ const MlirAttribute *parse_array(Parser *parser) {
     return new_attribute(parser, (MlirAttribute){.kind = MLIR_TENSOR, .type = list, .data = data});
 }
 
+// The tensors that name it share one copy.
+static bool parse_blob(Parser *parser, Symbol *resource) {
+    enum { ALIGNMENT_BYTES = 4 };
+    Position position = scanner_position(&parser->scanner);
+    MlirAttribute *first = resource->tensors.items[0];
+    if (!parse_bytes(parser, ALIGNMENT_BYTES, first))
+        return false;
+    FOR_EACH (tensor, resource->tensors) {
+        Shape shape = (*tensor)->type->shape;
+        if (shape.type != first->type->shape.type ||
+            shape_elements(shape) != shape_elements(first->type->shape))
+            return fail_at(parser->error, position, "this resource is used both as %s and as %s",
+                           shape_text(first->type->shape).text, shape_text(shape).text);
+        (*tensor)->data = first->data;
+        (*tensor)->is_splat = first->is_splat;
+    }
+    resource->tensors.count = 0;
+    return true;
+}
+
 // A value among the resources, which nest as section: { dialect: { name: "0x..." } }.
 static bool parse_resource(Parser *parser) {
-    enum { ALIGNMENT_BYTES = 4 };
     Scanner *scanner = &parser->scanner;
     Text name;
     if (!parse_key(parser, &name) || !expect_mark(scanner, ':'))
@@ -225,10 +257,7 @@ static bool parse_resource(Parser *parser) {
         return !parser->error->failed;
     }
     Symbol *resource = symbol_of(parser, name);
-    int waiting = resource->tensors.count;
-    resource->tensors.count = 0;
-    return waiting ? parse_bytes(parser, ALIGNMENT_BYTES, waiting, resource->tensors.items)
-                   : scan_opaque(scanner, &name);
+    return resource->tensors.count ? parse_blob(parser, resource) : scan_opaque(scanner, &name);
 }
 
 bool parse_resources(Parser *parser) {

@@ -117,8 +117,11 @@ bool skip_group(Parser *parser) {
 
 bool has_item(Parser *parser, char closing, bool is_first) {
     return !parser->error->failed && !accept_mark(&parser->scanner, closing) &&
-           (is_first || expect_separator(&parser->scanner, closing)) &&
-           arena_has_room(parser->scratch, parser->error);
+           (is_first || expect_separator(&parser->scanner, closing)) && parser_has_room(parser);
+}
+
+bool parser_has_room(Parser *parser) {
+    return arena_has_room(parser->scratch, parser->error) && arena_has_room(parser->lasting, parser->error);
 }
 
 bool parser_descend(Parser *parser, int levels) {

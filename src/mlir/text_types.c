@@ -178,7 +178,7 @@ const MlirType *parse_type(Parser *parser) {
 }
 
 static bool push_type(Parser *parser, MlirTypes *types) {
-    const MlirType *type = arena_has_room(parser->scratch, parser->error) ? parse_type(parser) : NULL;
+    const MlirType *type = parser_has_room(parser) ? parse_type(parser) : NULL;
     if (type)
         PUSH(parser->scratch, types, type);
     return type;
