@@ -28,12 +28,14 @@ wheel: all
 
 # All that bench/gpu.py needs on a machine with a GPU and JAX. The command and the Python package share a library.
 BUNDLE := build/fusee-gpu
+SHARED = $(wildcard ../shared/bench/*.py ../shared/cases/jax_cases.py)
 gpu-bundle: all
 	rm -rf $(BUNDLE)
 	cmake --install build --prefix $(BUNDLE) --strip
 	cp -r bench/*.py python $(BUNDLE)
 	ln -s ../../bin ../../lib $(BUNDLE)/python/fusee
 	cp -r examples/jax $(BUNDLE)/examples
+	$(if $(SHARED),mkdir $(BUNDLE)/shared && cp $(SHARED) $(BUNDLE)/shared)
 	python3 -B tests/random_programs.py --count 400 --output $(BUNDLE)/programs
 	tar -czf $(BUNDLE).tar.gz -C $(dir $(BUNDLE)) $(notdir $(BUNDLE))
 	@du -h $(BUNDLE).tar.gz

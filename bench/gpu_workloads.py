@@ -33,7 +33,7 @@ def row_mean(name: str, operand: str, rows: int, columns: int) -> str:
 
 def loops_and_transposes(rows: int, columns: int) -> Iterator[Workload]:
     shape = f"[{rows},{columns}]"
-    yield workload("copy", f"x = f32{shape} parameter(0)  ROOT y = f32{shape} copy(x)")
+    yield workload("copy", f"ROOT x = f32{shape} parameter(0)")
     for kind in ("f32", "bf16"):
         array = kind + shape
         yield workload(
