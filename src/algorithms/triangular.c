@@ -6,7 +6,8 @@
 #include "algorithms/algorithms.h"
 
 #include "base/integer.h"
-#include "math/formula.h"
+#include "math/complex.h"
+#include "math/special.h"
 
 #include <math.h>
 
@@ -26,22 +27,8 @@ static Node *filled(Builder *builder, Shape shape, double value) {
     return build_convert(builder, real, shape.type);
 }
 
-static Node *real_part(Builder *builder, Opcode part, Node *node) {
-    if (!type_is_complex(node->shape.type))
-        return node;
-    return build_node(builder,
-                      &(Node){part, .shape = shape_with_type(node->shape, type_real_part(node->shape.type)),
-                              .operand_count = 1, .operands = &node});
-}
-
-static Node *conjugate(Builder *builder, Node *node) {
-    if (!type_is_complex(node->shape.type))
-        return node;
-    Node *parts[2];
-    parts[0] = real_part(builder, OP_REAL, node);
-    parts[1] = build_unary(builder, OP_NEGATE, real_part(builder, OP_IMAG, node));
-    return build_node(builder,
-                      &(Node){OP_COMPLEX, .shape = node->shape, .operand_count = 2, .operands = parts});
+static Node *real_part(Builder *builder, Node *node) {
+    return type_is_complex(node->shape.type) ? split_parts(term_of(builder, node)).real.node : node;
 }
 
 static Node *transposed(Builder *builder, Node *node) {
@@ -49,7 +36,7 @@ static Node *transposed(Builder *builder, Node *node) {
 }
 
 static Node *adjoint(Builder *builder, Node *node) {
-    return conjugate(builder, transposed(builder, node));
+    return expand_conjugate(term_of(builder, transposed(builder, node))).node;
 }
 
 static Node *spread_like(Builder *builder, Node *node, const Node *model) {
@@ -78,8 +65,7 @@ static Node *quarter_of(Builder *builder, Node *node, bool is_low, bool is_right
 }
 
 static Node *root_of(Builder *builder, Node *node) {
-    return build_convert(builder, build_unary(builder, OP_SQRT, real_part(builder, OP_REAL, node)),
-                         node->shape.type);
+    return build_convert(builder, build_unary(builder, OP_SQRT, real_part(builder, node)), node->shape.type);
 }
 
 // ---- Loops that fill a result of zeros, one row or column in each turn
@@ -244,7 +230,7 @@ Node *build_triangular_solve(Builder *builder, Node *matrix, Node *right_side, T
     if (form.has_unit_diagonal)
         matrix = with_unit_diagonal(builder, matrix);
     if (form.is_conjugated)
-        matrix = conjugate(builder, matrix);
+        matrix = expand_conjugate(term_of(builder, matrix)).node;
     // x a = b is a' x' = b', and an upper triangle is a lower one read backward.
     bool is_flipped = form.is_transposed == form.is_left, is_upper = form.is_lower == is_flipped;
     matrix = is_flipped ? transposed(builder, matrix) : matrix;
@@ -269,7 +255,7 @@ Node *build_cholesky(Builder *builder, Node *matrix, bool is_lower) {
     // A pivot that is not positive spoils all that follow it, so the last one tells.
     Node *last = build_slice_along(builder, build_slice_along(builder, node, ROWS, size - 1, size), COLUMNS,
                                    size - 1, size);
-    Term is_sound = greater(term_of(builder, real_part(builder, OP_REAL, last)), 0.0);
+    Term is_sound = greater(term_of(builder, real_part(builder, last)), 0.0);
     Node *spoiled = filled(builder, node->shape, NAN);
     node = build_ternary(builder, OP_SELECT, spread_like(builder, is_sound.node, node), node, spoiled);
     return restored(builder, is_lower ? node : transposed(builder, node), shape);

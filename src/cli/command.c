@@ -24,7 +24,8 @@ typedef struct {
 static const Verb verbs[] = {
     {RUN, "run", "FILE", "Compile and run a program",
      "Results are summarised on screen unless --output is given. Arrays are logical, whatever layout the\n"
-     "file names. Types that NumPy lacks travel as void elements: V2 for bf16, and V1, with the value in the\n"
+     "file names. Types that NumPy lacks travel as void elements: V2 for bf16, and V1, with the value in "
+     "the\n"
      "low bits, for smaller types.",
      verb_run},
     {CHECK, "check", "FILE...", "Compare a target's results with the reference evaluator's",

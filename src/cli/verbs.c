@@ -12,8 +12,9 @@ static void warn_of_elided_constant(const FuseeModule *module, const char *file)
     Failure warning = {.file = file};
     if (!module->source.elided_constant.line)
         return;
-    fail_at(&warning.error, module->source.elided_constant,
-            "warning: constants printed as {...} or __elided__ have lost their values, and are read as zeros");
+    fail_at(
+        &warning.error, module->source.elided_constant,
+        "warning: constants printed as {...} or __elided__ have lost their values, and are read as zeros");
     report(&warning);
 }
 

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { FREE_PARTS = 1 << 22, PARTS_PER_BYTE = 4 };
+enum { FREE_PARTS = 1 << 22, PARTS_PER_BYTE = 4, LONGEST_NAME = 1024 };
 
 typedef struct {
     Text name;
@@ -235,9 +235,23 @@ static Function *list_functions(Importer *importer, const MlirOp *module) {
 }
 
 static const char *lasting_name(Importer *importer, Text name) {
-    enum { LONGEST_NAME = 1024 };
     size_t length = (size_t)smaller((int64_t)name.length, LONGEST_NAME);
     return length ? memcpy(arena_allocate(&importer->module->arena, length + 1), name.start, length) : NULL;
+}
+
+// A word such as "auto" leaves the choice to fusee. Row-major counts down to 0: "{2,1,0}".
+static bool is_plain_layout(Text layout) {
+    Scanner scanner =
+        scanner_open(layout.start, (size_t)smaller((int64_t)layout.length, LONGEST_NAME), &(Error){0});
+    if (!accept_mark(&scanner, '{') || accept_mark(&scanner, '}'))
+        return true;
+    int64_t major, minor;
+    if (!scan_integer(&scanner, &minor))
+        return false;
+    for (; accept_mark(&scanner, ','); minor = major)
+        if (!scan_integer(&scanner, &major) || minor <= 0 || major != minor - 1)
+            return false;
+    return minor == 0 && accept_mark(&scanner, '}');
 }
 
 static Port read_port(Importer *importer, const MlirAttribute *all, int index) {
@@ -252,6 +266,8 @@ static Port read_port(Importer *importer, const MlirAttribute *all, int index) {
     port.may_donate = port.aliased_result >= 0 ||
                       (mlir_integer(mlir_find(attributes, "jax.buffer_donor"), &is_donor) && is_donor);
     port.memory_kind = lasting_name(importer, string_of(mlir_find(attributes, "mhlo.memory_kind")));
+    Text layout = string_of(mlir_find(attributes, "mhlo.layout_mode"));
+    port.layout = is_plain_layout(layout) ? NULL : lasting_name(importer, layout);
     return port;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     bool may_donate;         // Of a parameter: the caller gives its memory up.
     int aliased_result;      // The result that should take that memory over, or -1.
     const char *memory_kind; // Such as "pinned_host", or NULL.
+    const char *layout;      // Such as "{0,1}", if it asks for one that is not row-major. Else NULL.
 } Port;
 
 // Tuples are flattened, so these match the entry graph's parameters and results. They live in the module.

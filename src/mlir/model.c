@@ -66,8 +66,10 @@ static bool collect_integers(const MlirAttribute *attribute, int levels, int64_t
                 return false;
         return true;
     }
-    if (!holds_integers(attribute, MLIR_TENSOR))
-        return *count < LONGEST_INTEGER_LIST && mlir_integer(attribute, &values[(*count)++]);
+    if (!holds_integers(attribute, MLIR_TENSOR)) {
+        int at = (*count)++;
+        return at < LONGEST_INTEGER_LIST && mlir_integer(attribute, &values[at]);
+    }
     Shape shape = attribute->type->shape;
     int64_t length = shape_elements(shape);
     if (length > LONGEST_INTEGER_LIST - *count || (length && !attribute->data))

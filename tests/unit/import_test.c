@@ -166,7 +166,7 @@ TEST(deep_calls_and_doubling_tuples_are_refused) {
     fputs("func.func @main() {\ncall @f0() : () -> ()\nreturn\n}\n", stream);
     fflush(stream);
     expect_refusal(text, 0, "nest over 200 deep");
-    rewind(stream);
+    assert_int_equal(fseek(stream, 0, SEEK_SET), 0);
     fputs("!t0 = tuple<>\n", stream);
     for (int at = 0; at < 60; at++)
         fprintf(stream, "!t%d = tuple<!t%d, !t%d>\n", at + 1, at, at);
@@ -178,9 +178,9 @@ TEST(deep_calls_and_doubling_tuples_are_refused) {
 
 static size_t load(const char *path, char *buffer, size_t capacity) {
     FILE *file = fopen(path, "rb");
-    assert_non_null(file);
-    size_t length = fread(buffer, 1, capacity, file);
-    fclose(file);
+    size_t length = file ? fread(buffer, 1, capacity, file) : 0;
+    if (file)
+        fclose(file);
     assert_in_range(length, 1, capacity - 1);
     return length;
 }
@@ -231,6 +231,23 @@ TEST(both_forms_give_the_signature_the_call_and_its_origin) {
     }
 }
 
+TEST(only_a_layout_that_is_not_row_major_is_reported) {
+    static const char *const layouts[] = {"default", "auto",          "{}", "{1,0}", "{0,1}",
+                                          "{2,1}",   "{1,0:T(8,128)}"};
+    enum { PLAIN_COUNT = 4 };
+    for (int at = 0; at < COUNT_OF(layouts); at++) {
+        char text[200];
+        snprintf(text, sizeof text,
+                 "func.func @main(%%x: tensor<2x3xf32> {mhlo.layout_mode = \"%s\"}) { return }", layouts[at]);
+        Module module;
+        Signature signature;
+        assert_string_equal(import(&module, text, strlen(text), &signature).message, "");
+        const char *layout = signature.parameters[0].layout;
+        assert_string_equal(layout ? layout : "", at < PLAIN_COUNT ? "" : layouts[at]);
+        module_release(&module);
+    }
+}
+
 // `import` holds each outcome to be an error or a sound graph.
 TEST(damaged_bytecode_is_refused_or_sound) {
     static const uint8_t changes[] = {0x01, 0x02, 0x10, 0xFF};
@@ -260,6 +277,7 @@ int main(void) {
         cmocka_unit_test(faults_are_named_at_their_op),
         cmocka_unit_test(deep_calls_and_doubling_tuples_are_refused),
         cmocka_unit_test(both_forms_give_the_signature_the_call_and_its_origin),
+        cmocka_unit_test(only_a_layout_that_is_not_row_major_is_reported),
         cmocka_unit_test(damaged_bytecode_is_refused_or_sound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
