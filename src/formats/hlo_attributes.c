@@ -232,6 +232,10 @@ static bool read_other_attribute(Reader *reader, Instruction *instruction, Text 
     Text value;
     if (text_is(name, "frontend_attributes"))
         return scan_opaque(scanner, &instruction->frontend_attributes);
+    if (text_is(instruction->name, "fft") && text_is(name, "fft_type"))
+        return scan_word(scanner, "a kind of FFT", &instruction->fft_type);
+    if (text_is(instruction->name, "fft") && text_is(name, "fft_length"))
+        return read_list(reader, &instruction->fft_length);
     int field = text_is(instruction->name, "custom-call") ? text_find(name, call_fields, CALL_FIELDS) : -1;
     if (field >= 0 && instruction->call_fields[field].at)
         return fail_at(reader->error, position, "the attribute '%s' is given twice", call_fields[field]);

@@ -2,6 +2,7 @@
 // rearrange them pick among their operands' values, and control flow gets its tuples flattened.
 #include "formats/hlo_reader.h"
 
+#include "algorithms/fft.h"
 #include "base/integer.h"
 #include "ir/verify.h"
 
@@ -77,6 +78,19 @@ static bool make_bitcast(Reader *reader, Instruction *instruction, Value *value)
     return true;
 }
 
+static bool make_fft(Reader *reader, Instruction *instruction, Value *value) {
+    int kind = text_find(instruction->fft_type, fft_kind_names, FFT_KINDS);
+    if (!expect_operand_count(reader, instruction, 1))
+        return false;
+    if (kind < 0 || instruction->operands.items->is_tuple)
+        return refuse(reader, instruction, "needs an array, and FFT, IFFT, RFFT or IRFFT as its fft_type");
+    Node *operand = value_node(reader, instruction->operands.items);
+    Node *node = build_fft(&reader->scope->builder, (FftKind)kind, operand, instruction->fft_length);
+    if (node)
+        *value = array_value(node);
+    return node;
+}
+
 typedef struct {
     const char *name;
     bool (*build)(Reader *reader, Instruction *instruction, Value *value);
@@ -85,6 +99,7 @@ typedef struct {
 static const ForeignOp foreign_ops[] = {
     {"bitcast", make_bitcast}, {"opt-barrier", pass_through},    {"domain", pass_through},
     {"after-all", make_token}, {"add-dependency", pass_through}, {"custom-call", make_custom_call},
+    {"fft", make_fft},
 };
 
 static const ForeignOp *find_foreign_op(Text name) {

@@ -3,10 +3,6 @@
 #include "formats/hlo_reader.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum { LONGEST_NUMBER = 1100 }; // The exact decimal form of any double fits.
 
 static bool fail_range(const Scanner *start, Text number, ElementType type) {
     return fail_at(start->error, scanner_position(start), "%.*s is out of range for %s",
@@ -33,19 +29,13 @@ static bool read_integer_bits(Scanner *scanner, ElementType type, uint64_t *bits
 // Puts the "0x1234)" of "nan(0x1234)" into the mantissa.
 static bool read_payload(Reader *reader, ElementType type, uint64_t *bits) {
     Scanner *scanner = &reader->scanner, start = *scanner;
-    Text word;
-    char digits[20] = {0}, *end = NULL;
-    if (!scan_word(scanner, "a NaN's payload", &word))
+    uint64_t payload;
+    if (!scan_hexadecimal(scanner, &payload))
         return false;
-    if (word.length < sizeof digits)
-        memcpy(digits, word.start, word.length);
-    uint64_t payload = strtoull_l(digits, &end, 16, reader->c_locale);
-    if (strncmp(digits, "0x", 2) != 0 || *end)
-        return fail_expecting(&start, "a NaN's payload such as 0x1");
     uint64_t mask = ((uint64_t)1 << type_info[type].mantissa_bits) - 1;
     if (!payload || payload > mask || type_info[type].specials != SPECIALS_IEEE)
-        return fail_at(reader->error, scanner_position(&start), "a NaN of %s cannot have the payload %s",
-                       type_info[type].name, digits);
+        return fail_at(reader->error, scanner_position(&start), "a NaN of %s cannot have the payload %.*s",
+                       type_info[type].name, TEXT_ARGUMENTS(peek_word(&start)));
     *bits = (*bits & ~mask) | payload;
     return expect_mark(scanner, ')');
 }
@@ -61,23 +51,13 @@ static bool read_float_bits(Reader *reader, ElementType type, uint64_t *bits) {
         *bits = bits_from_double(type, copysign(NAN, sign));
         return !accept_mark(scanner, '(') || read_payload(reader, type, bits);
     }
-    char digits[LONGEST_NUMBER + 1], *end = NULL;
-    size_t length = 0;
-    for (const char *at = scanner->at; at < scanner->end && *at && strchr("0123456789.-+eE", *at); at++) {
-        if (length == LONGEST_NUMBER)
-            return fail_at(reader->error, scanner_position(scanner), "a number has over %d characters",
-                           LONGEST_NUMBER);
-        digits[length++] = *at;
-    }
-    digits[length] = '\0';
-    double value = strtod_l(digits, &end, reader->c_locale);
-    if (!length || *end)
-        return fail_expecting(scanner, "a number");
+    Scanner start = *scanner;
+    double value;
+    Text spelling;
+    if (!scan_decimal(scanner, &value, &spelling))
+        return false;
     *bits = bits_from_double(type, value);
-    if (!isfinite(value) || !isfinite(bits_to_double(type, *bits)))
-        return fail_range(scanner, (Text){digits, length}, type);
-    scanner_advance(scanner, length);
-    return true;
+    return (isfinite(value) && isfinite(bits_to_double(type, *bits))) || fail_range(&start, spelling, type);
 }
 
 bool read_real(Reader *reader, ElementType type, void *data, int64_t index) {

@@ -316,12 +316,8 @@ bool hlo_read(Module *module, const char *text, size_t length, Error *error) {
                      .source = {text, length},
                      .module = module,
                      .error = error,
-                     .c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0),
                      .rank_limit = MAX_INPUT_RANK};
-    if (!reader.c_locale)
-        return fail(error, "out of memory");
     bool is_read = arena_open(&reader.scratch, error) && read_module(&reader);
     arena_release(&reader.scratch);
-    freelocale(reader.c_locale);
     return is_read;
 }

@@ -6,8 +6,6 @@
 #include "formats/scanner.h"
 #include "ir/custom_call.h"
 
-#include <locale.h>
-
 enum {
     MAX_TEXT_NESTING = 64,     // Of tuples, of instructions as operands, and of computations as attributes.
     MAX_TUPLE_PARTS = 1 << 16, // Tuples of tuples can double in size with each line.
@@ -50,7 +48,6 @@ typedef struct {
     Module *module;
     Error *error;
     Arena scratch;
-    locale_t c_locale;
     Table computations;
     Scope *scope;
     int nesting, rank_limit;
@@ -75,9 +72,9 @@ typedef struct {
     Integers attributes[MAX_ATTRIBUTES];
     LIST(const Computation *) computations;
     Integers stated_sizes; // Of a FORM_RESULT_SIZES, FORM_LAST_SIZE or FORM_EVERY_AXIS attribute.
-    Text frontend_attributes;
-    Scanner
-        call_fields[CALL_FIELDS]; // Where a custom call's attributes are. They are read once all are known.
+    Text frontend_attributes, fft_type;
+    Integers fft_length;
+    Scanner call_fields[CALL_FIELDS]; // Where a custom call's attributes are, to be read later.
 } Instruction;
 
 // In hlo_values.c.
