@@ -20,6 +20,7 @@ typedef struct {
     const Functions *functions;
     LLVMValueRef context;
     const Step *inline_loop;
+    const Step *opened_loop; // Until its condition is emitted.
     LLVMValueRef fuel;       // Its address: in the context, or on an inline loop's stack.
     PairMap stacked;         // By buffer.
     LIST(int32_t) slots;     // The slot lists of all calls, end to end,
@@ -215,6 +216,7 @@ static double cycles_of_blocks(const Plan *plan, const Step *outer) {
 
 static void pay_for_turn(Control *control, const Step *loop) {
     LLVMBuilderRef builder = control->emitter->builder;
+    emit_here(control->emitter);
     int64_t cycles = (int64_t)fmin(cycles_of_blocks(&control->functions->plan, loop), INT32_MAX);
     LLVMValueRef left = LLVMBuildSub(builder, load_fuel(control, control->fuel), number(control, cycles), "");
     LLVMBuildStore(builder, left, control->fuel);
@@ -227,8 +229,6 @@ static void pay_for_turn(Control *control, const Step *loop) {
 static LLVMValueRef load_selector(void *state, const Step *step, ElementType type) {
     Control *control = state;
     emit_here(control->emitter);
-    if (step->kind == STEP_WHILE)
-        pay_for_turn(control, step);
     LLVMValueRef address = address_of(control, step->buffers.items[0]);
     return LLVMBuildLoad2(control->emitter->builder, memory_type(control->emitter->unit, type, 1), address,
                           "");
@@ -241,6 +241,7 @@ static void emit_while(Control *control, const Step *step) {
     for (int at = 0; at < body.count; at++)
         if (body.items[at]->kind == STEP_SWAP)
             homes[at] = address_of(control, body.items[at]->buffers.items[0]);
+    control->opened_loop = step;
     emit_while_step(emitter, step, (StepEmitter){emit_steps, load_selector, control});
     for (int at = 0; at < body.count; at++)
         if (homes[at])
@@ -288,6 +289,9 @@ static void emit_step(Control *control, const Step *step) {
 static void emit_steps(void *state, Steps steps) {
     Control *control = state;
     const Unit *unit = control->emitter->unit;
+    if (control->opened_loop)
+        pay_for_turn(control, control->opened_loop);
+    control->opened_loop = NULL;
     for (int at = 0, run; at < steps.count && arena_has_room(unit->arena, unit->elements.error); at += run) {
         run = 0;
         while (at + run < steps.count && fits_record(control, steps.items[at + run]))

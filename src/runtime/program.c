@@ -18,7 +18,7 @@ enum {
     POISON = 0xff, // A NaN in every float type that has IEEE's.
     COPY_PIECE = 16 << 10,
     COPY_BYTES_PER_THREAD = 128 << 10,
-    FULL_FUEL = 2 << 20,
+    FULL_FUEL = 16 << 20,
     MOST_STACKED_ARRAYS = 64,
 };
 

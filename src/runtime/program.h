@@ -69,7 +69,7 @@ typedef struct {
     // Makes the program's custom call of this number on its operands, then its results, in the host's memory.
     bool (*call)(void *state, int number, void *const *arrays, Error *error);
     void *call_state;
-    // Loops ask after each millisecond or so of work. True ends the run with an error.
+    // Loops ask after each few milliseconds of work. True ends the run with an error.
     bool (*should_stop)(void *state);
     void *stop_state;
 } RunHost;
