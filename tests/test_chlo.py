@@ -64,6 +64,8 @@ REAL_FUNCTIONS = [
     ("atanh", mp.atanh, lambda x: abs(x) < 1, 3, 0),
     ("sinh", mp.sinh, lambda x: abs(x) < 1e4, 4, 0),
     ("cosh", mp.cosh, lambda x: abs(x) < 1e4, 4, 0),
+    ("exp2", lambda x: 2**x, lambda x: abs(x) < 1e4, 2, 0),
+    ("log2", lambda x: mp.log(x, 2), lambda x: x > 0, 3, 0),
     ("erfc", erfc, np.isfinite, 5, 0),
     ("erf_inv", mp.erfinv, lambda x: abs(x) < 1, 5, 0),
     ("bessel_i1e", i1e, np.isfinite, 7, 0),
@@ -74,11 +76,15 @@ REAL_FUNCTIONS = [
 ]
 
 
+def op_named(name):
+    return f"stablehlo.{name}" if name in ("exp2", "log2") else f"chlo.{name}"
+
+
 def real_error(folder, function, dtype, count):
     name, exact, domain, _, floor = function
     x = spread(dtype, count)
     x = x[domain(x)]
-    return ulps(apply(folder, f"chlo.{name}", x), [exact(mp.mpf(value)) for value in x.tolist()], floor)
+    return ulps(apply(folder, op_named(name), x), [exact(mp.mpf(value)) for value in x.tolist()], floor)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -115,7 +121,7 @@ def complex_error(folder, name, dtype, count):
     pairs = np.stack([random.permutation(spread(dtype, count, seed)) for seed in (0, 1)], 1)
     z = np.concatenate([pairs, np.array(list(itertools.product(edges, edges)), dtype)])
     z = z.view(np.result_type(dtype, 1j)).ravel()
-    found = apply(folder, f"chlo.{name}", z).view(dtype)
+    found = apply(folder, op_named(name), z).view(dtype)
     with np.errstate(all="ignore"):
         exact = COMPLEX_FUNCTIONS[name](z.astype(np.clongdouble)).view(np.longdouble)
         assert (np.signbit(found) == np.signbit(exact)).all()
@@ -128,10 +134,10 @@ def test_each_part_of_a_complex_function_is_accurate(tmp_path, name, dtype):
     assert complex_error(tmp_path, name, dtype, 200) <= 6
 
 
-@pytest.mark.parametrize("name", ["sinh", "cosh", "tan", "square", "conj"])
+@pytest.mark.parametrize("name", ["sinh", "cosh", "tan", "square", "conj", "exp2", "log2"])
 def test_other_complex_functions(tmp_path, name):
-    z = np.array([1.5 - 2j, -0.25 + 0.5j, -7 - 3j, 2 + 2j, 0j])
-    np.testing.assert_allclose(apply(tmp_path, f"chlo.{name}", z), getattr(np, name)(z), rtol=1e-14)
+    z = np.array([1.5 - 2j, -0.25 + 0.5j, -7 - 3j, 2 + 2j, 3 + 0j])
+    np.testing.assert_allclose(apply(tmp_path, op_named(name), z), getattr(np, name)(z), rtol=1e-14)
 
 
 INF, NAN = np.inf, np.nan
@@ -143,6 +149,8 @@ LIMITS = {
     "atanh": {-0.0: -0.0, -1: -INF, 1e30: NAN, INF: NAN},
     "sinh": {-0.0: -0.0, -INF: -INF},
     "cosh": {0: 1, -INF: INF},
+    "exp2": {INF: INF, -INF: 0, 128: INF, -151: 0},
+    "log2": {0: -INF, -1: NAN, INF: INF},
     "erfc": {0: 1, INF: 0, -INF: 2},
     "erf_inv": {-0.0: -0.0, 1: INF, -1: -INF, 2: NAN},
     "bessel_i1e": {0: 0, INF: 0, -INF: -0.0},
@@ -154,7 +162,21 @@ LIMITS = {
 @pytest.mark.parametrize("name", LIMITS)
 def test_limits_and_poles(tmp_path, name):
     x, expected = np.array([*LIMITS[name].items(), (NAN, NAN)], np.float32).T
-    assert list(map(str, apply(tmp_path, f"chlo.{name}", x))) == list(map(str, expected))
+    assert list(map(str, apply(tmp_path, op_named(name), x))) == list(map(str, expected))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_powers_of_two_are_exact(tmp_path, dtype):
+    info = np.finfo(dtype)
+    exponents = np.arange(info.minexp - info.nmant, info.maxexp)
+    powers = np.ldexp(dtype(1), exponents)
+    np.testing.assert_array_equal(apply(tmp_path, "stablehlo.exp2", exponents.astype(dtype)), powers)
+    np.testing.assert_array_equal(apply(tmp_path, "stablehlo.log2", powers), exponents)
+
+
+def test_fma_rounds_once(tmp_path):
+    x = np.float32([1 + 2**-20])
+    assert apply(tmp_path, "stablehlo.fma", x, 2 - x, np.float32([-1])).tolist() == [-(2**-40)]
 
 
 def test_a_narrow_float_is_rounded_once(tmp_path):
@@ -277,7 +299,7 @@ def test_ragged_dot(tmp_path, mode):
 )
 def test_refusals(tmp_path, name, operands, message):
     with pytest.raises(AssertionError, match=message):
-        apply(tmp_path, f"chlo.{name}", *operands)
+        apply(tmp_path, op_named(name), *operands)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mlir_text import apply
+from mlir_text import apply, run
 
 TRANSFORMS = {"FFT": np.fft.fftn, "IFFT": np.fft.ifftn, "RFFT": np.fft.rfftn, "IRFFT": np.fft.irfftn}
 
@@ -57,3 +57,9 @@ def test_an_empty_batch(tmp_path):
 def test_refusals(tmp_path, kind, dtype, lengths, message):
     with pytest.raises(AssertionError, match=message):
         transform(tmp_path, kind, np.zeros(8, dtype), lengths, np.zeros(8, complex))
+
+
+def test_from_hlo(tmp_path):
+    text = "ENTRY e { x = f32[6] parameter(0)  ROOT y = c64[4] fft(x), fft_type=RFFT, fft_length={6} }"
+    x = np.array([3, 1, 4, 1, 5, 9], np.float32)
+    np.testing.assert_allclose(run(tmp_path, text, x)[0], np.fft.rfft(x), rtol=1e-6)

@@ -45,6 +45,17 @@ Term expand_exp(Term x, Precision precision) {
     return finish_exp(fours, remove_log2(x, fours.value, 2, precision), precision);
 }
 
+Term expand_exp2(Term x, Precision precision) {
+    // The whole part is applied as two exact scales, so a whole x gives an exact result.
+    int bias = format_of(x)->bias;
+    x = bound_size(x, 2 * bias - 2);
+    Term whole = term_unary(OP_ROUND_EVEN, x), rest = multiply(subtract(x, whole), M_LN2);
+    Rounded first = round_product(whole, 0.5, bias),
+            second = round_product(subtract(whole, first.value), 1, bias);
+    Term near_one = multiply_add(evaluate_polynomial(&expm1_polynomials[precision], rest), rest, 1);
+    return multiply(multiply(near_one, power_of_two(first)), power_of_two(second));
+}
+
 // exp(rate * x) - 1, for a rate that is a power of two, and where the result is far from overflow.
 // One part of log 2 is enough for callers whose result flattens out as n grows.
 static Term flattening_expm1(Term x, double rate, Precision precision) {
@@ -132,19 +143,21 @@ static Binade split_positive(Term x) {
                         choose(is_tiny, binade_start(x, lift), binade_start(x, 0)));
 }
 
+// log(1 + fraction), for a mantissa's fraction.
+static Term log_of_mantissa(Term fraction, Precision precision) {
+    const Polynomial *polynomial = &log_polynomials[precision];
+    if (precision != PRECISION_DOUBLE)
+        return multiply_add(multiply(fraction, evaluate_polynomial(polynomial, fraction)), fraction,
+                            fraction);
+    // Here a division saves a dozen terms. 2 ratio = f - f ratio.
+    Term ratio = divide(fraction, add(fraction, 2)), square = multiply(ratio, ratio);
+    Term excess = multiply_add(square, evaluate_polynomial(polynomial, square), negate(fraction));
+    return multiply_add(ratio, excess, fraction);
+}
+
 // log(2^exponent * (1 + fraction))
 static Term finish_log(Term exponent, Term fraction, Precision precision) {
-    const Polynomial *polynomial = &log_polynomials[precision];
-    Term small;
-    if (precision == PRECISION_DOUBLE) { // Here a division saves a dozen terms. 2 ratio = f - f ratio.
-        Term ratio = divide(fraction, add(fraction, 2)), square = multiply(ratio, ratio);
-        Term excess = multiply_add(square, evaluate_polynomial(polynomial, square), negate(fraction));
-        small = multiply_add(ratio, excess, fraction);
-    } else {
-        small =
-            multiply_add(multiply(fraction, evaluate_polynomial(polynomial, fraction)), fraction, fraction);
-    }
-    return multiply_add(exponent, M_LN2, small);
+    return multiply_add(exponent, M_LN2, log_of_mantissa(fraction, precision));
 }
 
 // `logarithm` where x is positive and finite. Elsewhere, what log(x) is.
@@ -156,6 +169,12 @@ static Term with_log_limits(Term x, Term logarithm) {
 Term expand_log(Term x, Precision precision) {
     Binade binade = split_positive(x);
     return with_log_limits(x, finish_log(binade.exponent, subtract(binade.mantissa, 1), precision));
+}
+
+Term expand_log2(Term x, Precision precision) {
+    Binade binade = split_positive(x);
+    Term small = log_of_mantissa(subtract(binade.mantissa, 1), precision);
+    return with_log_limits(x, multiply_add(small, M_LOG2E, binade.exponent));
 }
 
 Term expand_log1p(Term x, Precision precision) {

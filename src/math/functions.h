@@ -7,11 +7,13 @@
 typedef enum { PRECISION_NARROW, PRECISION_SINGLE, PRECISION_DOUBLE } Precision;
 
 Term expand_exp(Term x, Precision precision);
+Term expand_exp2(Term x, Precision precision);
 Term expand_expm1(Term x, Precision precision);
 Term expand_logistic(Term x, Precision precision);
 Term expand_tanh(Term x, Precision precision);
 Term expand_erf(Term x, Precision precision);
 Term expand_log(Term x, Precision precision);
+Term expand_log2(Term x, Precision precision);
 Term expand_log1p(Term x, Precision precision);
 Term expand_cbrt(Term x, Precision precision);
 Term expand_power(Term x, Term y, Precision precision);

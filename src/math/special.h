@@ -5,7 +5,7 @@
 
 #include "math/functions.h"
 
-// inverse.c. All take complex numbers.
+// elementary.c. All take complex numbers.
 Term expand_asin(Term x);
 Term expand_acos(Term x);
 Term expand_atan(Term x);
@@ -14,6 +14,8 @@ Term expand_acosh(Term x);
 Term expand_atanh(Term x);
 Term expand_sinh(Term x);
 Term expand_cosh(Term x);
+Term expand_binary_exponential(Term x);
+Term expand_binary_logarithm(Term x);
 Term expand_square(Term x); // Takes integers too.
 Term expand_conjugate(Term x);
 
@@ -30,7 +32,9 @@ Term expand_polygamma(Term n, Term x);
 Term expand_next_after(Term x, Term toward);      // Of any float type.
 Term expand_multiply_high(Term left, Term right); // Of any integer type.
 
-// The polynomial of x's precision.
+static inline Precision precision_of(Term x) {
+    return type_of(x) == TYPE_F64 ? PRECISION_DOUBLE : PRECISION_SINGLE;
+}
 static inline Term approximate(const Polynomial *polynomials, Term x) {
-    return evaluate_polynomial(&polynomials[type_of(x) == TYPE_F64 ? PRECISION_DOUBLE : PRECISION_SINGLE], x);
+    return evaluate_polynomial(&polynomials[precision_of(x)], x);
 }

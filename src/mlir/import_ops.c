@@ -237,6 +237,8 @@ static const Spelling spellings[] = {
     {"cholesky", .import = import_cholesky},
     {"triangular_solve", .import = import_triangular_solve},
     {"fft", .import = import_fft},
+    {"exp2", .import = import_chlo},
+    {"log2", .import = import_chlo},
     {"chlo.constant", .import = import_constant},
     {"optimization_barrier", .import = import_identity},
     {"create_token", .import = import_token},
@@ -257,7 +259,7 @@ static bool is_named_as_in_hlo(Text name, Opcode opcode) {
     for (size_t at = 0; at < name.length; at++)
         if (!hlo_name[at] || name.start[at] != (hlo_name[at] == '-' ? '_' : hlo_name[at]))
             return false;
-    return !hlo_name[name.length] && (op_info[opcode].traits & TRAIT_ELEMENTWISE) && opcode != OP_FMA;
+    return !hlo_name[name.length] && (op_info[opcode].traits & TRAIT_ELEMENTWISE);
 }
 
 static Node *import_spelled(Step *step, const Spelling *spelling) {

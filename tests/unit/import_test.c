@@ -140,8 +140,8 @@ TEST(faults_are_named_at_their_op) {
     expect_op_refusal("%result = stablehlo.reshape %one : (!one) -> !row", "reshape");
     expect_op_refusal("%result = \"stablehlo.optimization_barrier\"(%one) : (!one) -> !row",
                       "gives s32[], but declares s32[4]");
-    expect_op_refusal("%result = \"stablehlo.fma\"(%row, %row, %row) : (!row, !row, !row) -> !row",
-                      "the op 'fma' is unknown");
+    expect_op_refusal("%result = \"stablehlo.blend\"(%row, %row, %row) : (!row, !row, !row) -> !row",
+                      "the op 'blend' is unknown");
     expect_op_refusal("%result = func.call @absent() : () -> !row", "'absent', which is not defined");
     expect_op_refusal("%result = stablehlo.cholesky %row : !row", "needs square matrices of floats");
     expect_op_refusal("%result = \"stablehlo.all_gather\"(%row) {replica_groups = dense<[[0, 1]]> : "

@@ -1,4 +1,4 @@
-// The hyperbolic functions, and the inverses of those and of the trigonometric ones, real and complex.
+// Elementary functions that the IR lacks, real and complex: mostly inverse and hyperbolic ones.
 //
 // Each is arranged so that no sum cancels, and takes a simpler form where a square would overflow.
 // Branch cuts follow the signs of zeros, as in C.
@@ -173,6 +173,22 @@ Term expand_cosh(Term x) {
     }
     Term factor, grown = lowered_exponential(OP_EXP, x, &factor);
     return multiply_add(grown, factor, divide(0.5, grown));
+}
+
+Term expand_binary_exponential(Term x) {
+    if (!is_complex(x))
+        return expand_exp2(x, precision_of(x));
+    Parts z = split_parts(x);
+    Term size = expand_exp2(z.real, precision_of(z.real)), angle = multiply(z.imaginary, M_LN2);
+    return join_parts((Parts){multiply(size, term_unary(OP_COS, angle)),
+                              choose(equal(angle, 0), angle, multiply(size, term_unary(OP_SIN, angle)))});
+}
+
+Term expand_binary_logarithm(Term x) {
+    if (!is_complex(x))
+        return expand_log2(x, precision_of(x));
+    Parts natural = split_parts(term_unary(OP_LOG, x));
+    return join_parts((Parts){multiply(natural.real, M_LOG2E), multiply(natural.imaginary, M_LOG2E)});
 }
 
 Term expand_square(Term x) {
