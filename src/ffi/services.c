@@ -68,8 +68,8 @@ SERVICE(refuse_registration, FfiText name;) {
 }
 
 SERVICE(get_stream, FfiContext *context; void *stream;) {
-    (void)request;
-    return failure_of(CODE_UNIMPLEMENTED, "fusee runs handlers on the host, where there is no stream");
+    request->stream = NULL; // Not a failure: jaxlib would take that for one of XLA's own, and crash.
+    return NULL;
 }
 
 SERVICE(get_user_data, FfiContext *context; const int64_t *type_id; void *data;) {

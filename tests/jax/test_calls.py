@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import io_callback
+from jax.experimental.buffer_callback import buffer_callback
 
 INTEGER = jax.ShapeDtypeStruct((), np.int32)
 
@@ -97,6 +98,13 @@ def test_a_callback_may_compile_and_run_a_program(device):
         return jax.jit(lambda n: n * n)(jax.device_put(n, device))
 
     assert lax.fori_loop(0, 2, lambda _, n: jax.pure_callback(square, INTEGER, n), np.int32(3)) == 81
+
+
+def test_a_buffer_callback_writes_in_place_and_finds_no_stream(device):
+    def fill(context, out, x):
+        np.asarray(out)[...] = np.asarray(x) + 1 + context.stream
+
+    assert buffer_callback(fill, INTEGER)(np.int32(4)) == 5
 
 
 def test_unknown_and_untyped_targets_are_refused_by_name(device):
