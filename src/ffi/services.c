@@ -11,6 +11,7 @@
 #include <string.h>
 
 enum { CODE_NOT_FOUND = 5, CODE_EXHAUSTED = 8, CODE_WRONG_STATE = 9, CODE_UNIMPLEMENTED = 12 };
+enum { KEPT_HEAD = 160, KEPT_TAIL = 240 }; // Characters of a handler's message.
 
 struct FfiFailure {
     int code;
@@ -217,7 +218,11 @@ bool ffi_invoke(FfiHandler handler, FfiFrame *frame, const char *target, Error *
         failure = await(frame->future);
     if (!failure)
         return true;
-    fail(error, "the custom call '%.100s' failed: %s", target, failure->message);
+    // A long message keeps both its ends, since a traceback gives its cause last.
+    size_t length = strlen(failure->message);
+    bool is_cut = length > KEPT_HEAD + KEPT_TAIL;
+    fail(error, "the custom call '%.60s' failed: %.*s%s%s", target, is_cut ? KEPT_HEAD : 0, failure->message,
+         is_cut ? " ... " : "", failure->message + (is_cut ? length - KEPT_TAIL : 0));
     release_failure(failure);
     return false;
 }

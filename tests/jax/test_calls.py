@@ -107,6 +107,14 @@ def test_a_buffer_callback_writes_in_place_and_finds_no_stream(device):
     assert buffer_callback(fill, INTEGER)(np.int32(4)) == 5
 
 
+def test_a_long_message_keeps_its_cause():
+    def refuse(*_):
+        raise ValueError("words " * 200 + "the cause")
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="(?s)buffer callback.*the cause"):
+        buffer_callback(refuse, INTEGER)()
+
+
 def test_unknown_and_untyped_targets_are_refused_by_name(device):
     with pytest.raises(jax.errors.JaxRuntimeError, match="'nobody' is not supported: no handler"):
         jax.ffi.ffi_call("nobody", INTEGER)()

@@ -25,7 +25,10 @@ def reread(x, y, z):
 # Each with how many of its results must share memory with a parameter.
 PROGRAMS = {
     "update": (lambda x, y, z: (x.at[3].set(y[0]),), 1),
-    "update from itself": (lambda x, y, z: (lax.dynamic_update_slice(x, x[:9], (abs(y[0, 0]).astype(int), 0)),), 1),
+    "update from itself": (
+        lambda x, y, z: (lax.dynamic_update_slice(x, x[:9], (abs(y[0, 0]).astype(int), 0)),),
+        1,
+    ),
     "shift": (lambda x, y, z: (x.at[1:].set(x[:-1]),), 0),
     "scatter": (lambda x, y, z: (x.at[jnp.array([0, 2, 0])].add(y[:3]),), 1),
     "loop": (lambda x, y, z: (lax.fori_loop(0, 5, lambda i, s: jnp.cumsum(s[::-1], 0) % 7 + y, x),), 1),

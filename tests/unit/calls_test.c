@@ -1,4 +1,4 @@
-// Custom calls and stopping, from HLO text to a run on the CPU and on the simulated GPU.
+// Custom calls, donation and stopping, from HLO text to a run on the CPU and on the simulated GPU.
 #include "hlo_testing.h"
 
 #include "api/api.h"
@@ -289,6 +289,54 @@ static void spellings_of_one_configuration_agree(void **state) {
     }
 }
 
+// ---- Donation
+
+static void a_result_shares_only_memory_that_it_safely_can(void **state) {
+    (void)state;
+    enum { COUNT = 1003 };
+    // The second string gives each result's donor, or '-'.
+    static const char *const cases[][2] = {
+        {"r = add(y, y)", "1"},
+        {"n = add(x, x) r = tuple(n, multiply(n, y))", "01"},
+        {"r = tuple(add(x, x), negate(x), y)", "-01"},
+        {"s = add(x, y) r = reverse(s), dimensions={0}", "-"},
+        {"r = dynamic-update-slice(x, s32[1] reshape(i), i)", "0"},
+        {"v = reverse(x), dimensions={0} r = tuple(dynamic-update-slice(x, s32[1] reshape(i), i), add(v, y))",
+         "01"},
+        {"r = conditional(i, x, x), branch_computations={{a = s32[1003] parameter(0) n = negate(a)}, {a = "
+         "s32[1003] parameter(0)}}",
+         "0"},
+    };
+    for (int at = 0; at < COUNT_OF(cases); at++) {
+        char text[400], donors[4] = "";
+        snprintf(text, sizeof text,
+                 "e { x = s32[1003] parameter(0) y = s32[1003] parameter(1) i = s32[] parameter(2) %s }",
+                 cases[at][0]);
+        FuseeModule *module = read_module(text);
+        module->source.donated = (bool[]){true, true, false};
+        FuseeExecutable *executable = compile(module, "cpu", false);
+        int32_t inputs[2][COUNT], wanted[3][COUNT], fresh[3][COUNT];
+        for (int element = 0; element < 2 * COUNT; element++)
+            inputs[element / COUNT][element % COUNT] = element;
+        const void *parameters[] = {inputs[0], inputs[1], &(int32_t){0}};
+        void *results[3] = {0};
+        Footprint footprint = executable->footprint;
+        for (const Slot *slot = footprint.slots; slot < footprint.slots + footprint.slot_count; slot++)
+            if (slot->kind == SLOT_RESULT) {
+                donors[slot->place] = (char)(slot->has_donor ? '0' + slot->donor : '-');
+                results[slot->place] = slot->has_donor ? inputs[slot->donor] : fresh[slot->place];
+            }
+        assert_string_equal(donors, cases[at][1]);
+        assert_true(reference_run(module->source.entry, parameters,
+                                  (void *[]){wanted[0], wanted[1], wanted[2]}, &(Error){0}));
+        assert_true(api_run(executable, parameters, results, &(Error){0}));
+        for (int result = 0; donors[result]; result++)
+            assert_memory_equal(results[result], wanted[result], sizeof *wanted);
+        fusee_executable_release(executable);
+        fusee_module_release(module);
+    }
+}
+
 // ---- Stopping
 
 static bool stop_at_third_time(void *state) {
@@ -352,6 +400,7 @@ int main(void) {
         cmocka_unit_test(what_cannot_be_called_is_refused_by_name),
         cmocka_unit_test(faulty_calls_are_refused_where_they_stand),
         MODULE_TEST(spellings_of_one_configuration_agree),
+        cmocka_unit_test(a_result_shares_only_memory_that_it_safely_can),
         cmocka_unit_test(endless_loops_can_be_stopped),
         cmocka_unit_test(a_loop_goes_on_where_it_paused),
     };
