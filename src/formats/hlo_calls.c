@@ -150,6 +150,8 @@ static bool read_dense(Reader *reader, CallAttribute *attribute) {
         scanner_advance(scanner, 1);
     if (!expect_mark(scanner, '>') || !read_tensor_type(scanner, &attribute->type, &count))
         return false;
+    if (count * type_bytes(attribute->type) > MOST_ATTRIBUTE_BYTES)
+        return fail_at(reader->error, scanner_position(&start), "this attribute has over 64 MiB");
     Scanner end = *scanner;
     *scanner = start;
     if (!(peek(scanner) == '"' ? read_hexadecimal_elements : read_numbers)(reader, attribute))

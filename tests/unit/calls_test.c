@@ -247,6 +247,7 @@ static void faulty_calls_are_refused_where_they_stand(void **state) {
         {", backend_config={a = ^\"\\q\"}", "unknown escape"},
         {", backend_config={a = dense<^[1, 2]> : tensor<3xi32>}", "do not fill"},
         {", backend_config={a = dense<^\"0x010\"> : tensor<1xi8>}", "hexadecimal"},
+        {", backend_config={a = dense<^1> : tensor<99999999999x99999999999xi8>}", "64 MiB"},
         {", output_to_operand_aliasing={^{}: (1, {})}", "no operand"},
         {", operand_layout_constraints={^f32[3]}", "should be f32[3]"},
         {", ^api_version=API_VERSION_TYPED_FFI", "given twice"},
@@ -361,7 +362,8 @@ static void endless_loops_can_be_stopped(void **state) {
         FuseeModule *module = read_module(text);
         FuseeExecutable *executable = compile(module, targets[at / 3], false);
         void *result = malloc(99999 * sizeof(int32_t));
-        int asked = *notes = 0;
+        int asked = 0;
+        *notes = 0;
         Error error = {0};
         assert_false(api_run_request(executable,
                                      &(RunRequest){.should_stop = stop_at_third_time, .stop_state = &asked},
