@@ -12,7 +12,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Werror -ffp-contract=off -fopenmp-simd)
+if(NOT SKBUILD) # A newer compiler's warnings must not stop `pip install`.
+  option(CMAKE_COMPILE_WARNING_AS_ERROR "Treat warnings as errors" ON)
+endif()
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fopenmp-simd)
 if(FUSEE_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
@@ -22,6 +25,10 @@ function(lack what)
   message(FATAL_ERROR "Building fusee needs ${what}. On Debian 12, this installs all that it needs:\n"
           "  apt-get install gcc libstdc++-12-dev llvm-19-dev libxxhash-dev zlib1g-dev libzstd-dev")
 endfunction()
+
+if(NOT LINUX OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "fusee runs on Linux on x86-64 only.")
+endif()
 
 # Linked statically, so that the library runs wherever glibc and libstdc++ are.
 foreach(name xxhash z zstd)

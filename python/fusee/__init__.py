@@ -3,11 +3,11 @@
 This folder is also an installation prefix: it holds the library and the command.
 """
 
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
-LIBRARY = Path(__file__).parent / "lib" / "libfusee.so.0"
-COMMAND = Path(__file__).parent / "bin" / "fusee"
+LIBRARY = str(resources.files(__name__) / "lib" / "libfusee.so.0")
+COMMAND = str(resources.files(__name__) / "bin" / "fusee")
 
 
 def is_fusee(client: Any) -> bool:

@@ -68,7 +68,7 @@ def _refuse_several_devices(target: str) -> None:
 
 @functools.cache
 def _load_plugin() -> None:
-    xla_client.load_pjrt_plugin_dynamically("fusee", str(LIBRARY))
+    xla_client.load_pjrt_plugin_dynamically("fusee", LIBRARY)
     xla_client.initialize_pjrt_plugin("fusee")
     lowering.prefer_general_rules()
     dlpack.allow_copies()
