@@ -13,7 +13,7 @@ enum { SMALLEST_BATCH = 60, LARGEST_BATCH = 2000 };
 typedef struct {
     const Compilation *compilation;
     Batches *batches;
-    LLVMTargetMachineRef *machines; // One for each thread.
+    Machine **machines; // One for each thread.
 } Build;
 
 static LLVMMemoryBufferRef print_unit(const Unit *unit) {
@@ -37,12 +37,15 @@ static void compile_batch(const Compilation *compilation, Batch *batch, LLVMTarg
     if (!module_open(&scratch, error))
         return;
     Unit unit = unit_open(&scratch, compilation->target, machine, error);
-    bool promotes = false;
-    FOR_EACH (function, batch->functions)
-        promotes |= compilation->emit(compilation->state, &unit, *function);
+    PairMap promoted = {0};
+    FOR_EACH (number, batch->functions) {
+        LLVMValueRef function = compilation->emit(compilation->state, &unit, *number);
+        if (function)
+            pair_map_set(unit.arena, &promoted, function, NULL, function);
+    }
     // LLVM may crash on faulty IR, and checking it costs little.
     if (!error->failed && verify_unit(&unit, error) &&
-        (!promotes || unit_promote_buffers(&unit, machine, error)))
+        (!promoted.table.count || unit_promote_buffers(&unit, &promoted, machine, error)))
         batch->output =
             compilation->form == OUTPUT_LLVM
                 ? print_unit(&unit)
@@ -58,9 +61,9 @@ static void run_tasks(void *state, int64_t begin, int64_t end, int thread) {
     for (int64_t task = begin; task < end; task++) {
         Batch *batch = &build->batches->items[task];
         if (!build->machines[thread])
-            build->machines[thread] = machine_open(compilation->target, &batch->error);
+            build->machines[thread] = machine_open(compilation->target, compilation->is_hasty, &batch->error);
         if (build->machines[thread])
-            compile_batch(compilation, batch, build->machines[thread]);
+            compile_batch(compilation, batch, build->machines[thread]->llvm);
     }
 }
 
@@ -80,8 +83,8 @@ static void form_batches(Arena *arena, const Compilation *compilation, int threa
     }
     qsort_r(sorted, (size_t)count, sizeof *sorted, larger_first, (void *)compilation->sizes);
     int64_t rest = count ? total - compilation->sizes[sorted[0]] : 0;
-    int64_t wanted =
-        smaller(count, larger(total / LARGEST_BATCH, smaller(threads, 2 + rest / SMALLEST_BATCH)));
+    int64_t worthwhile = (compilation->is_hasty ? 1 : 2) + rest / SMALLEST_BATCH;
+    int64_t wanted = smaller(count, larger(total / LARGEST_BATCH, smaller(threads, worthwhile)));
     for (int at = 0; at < (compilation->is_one_module ? 1 : wanted); at++)
         PUSH(arena, batches, (Batch){0});
     for (int at = 0; at < count; at++) {
@@ -97,13 +100,11 @@ bool compile_batches(Arena *arena, const Compilation *compilation, Batches *batc
     int threads =
         compilation->threads ? (int)smaller(compilation->threads, threads_available()) : threads_available();
     form_batches(arena, compilation, threads, batches);
-    Build build = {.compilation = compilation,
-                   .batches = batches,
-                   .machines = NEW_ARRAY(arena, LLVMTargetMachineRef, threads)};
+    Build build = {
+        .compilation = compilation, .batches = batches, .machines = NEW_ARRAY(arena, Machine *, threads)};
     threads_run(threads, batches->count, run_tasks, &build);
     for (int at = 0; at < threads; at++)
-        if (build.machines[at])
-            LLVMDisposeTargetMachine(build.machines[at]);
+        machine_release(build.machines[at]);
     FOR_EACH (batch, *batches)
         if (batch->error.failed && !error->failed)
             *error = batch->error;

@@ -10,10 +10,11 @@ typedef struct {
     OutputForm form;
     int threads; // 0 means all.
     bool is_one_module;
+    bool is_hasty; // The code does so little that its speed does not matter.
     int function_count;
     const int *sizes; // Of each function, in instructions, roughly.
-    // Called on any thread. Returns whether the function has stack buffers that belong in registers.
-    bool (*emit)(void *state, Unit *unit, int function);
+    // Called on any thread. Returns the function if it has stack buffers that belong in registers, or NULL.
+    LLVMValueRef (*emit)(void *state, Unit *unit, int function);
     void *state;
 } Compilation;
 

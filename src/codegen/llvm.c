@@ -6,6 +6,8 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 static char *host_triple;
@@ -78,7 +80,22 @@ static bool succeeded(LLVMErrorRef outcome, Error *error) {
     return false;
 }
 
-LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
+// Making a machine is a tenth of a small compile, so one of each haste is kept for the next.
+static _Atomic(Machine *) spare_machines[2];
+
+static void destroy_machine(Machine *machine) {
+    if (machine && machine->llvm)
+        LLVMDisposeTargetMachine(machine->llvm);
+    free(machine);
+}
+
+Machine *machine_open(const Target *target, bool is_hasty, Error *error) {
+    Machine wanted = {.is_hasty = is_hasty};
+    snprintf(wanted.name, sizeof wanted.name, "%s %s", target->processor, target->features);
+    Machine *machine = atomic_exchange(&spare_machines[is_hasty], NULL);
+    if (machine && strcmp(machine->name, wanted.name) == 0)
+        return machine;
+    destroy_machine(machine);
     const char *triple = triple_of(target);
     LLVMTargetRef architecture;
     char *message;
@@ -86,8 +103,21 @@ LLVMTargetMachineRef machine_open(const Target *target, Error *error) {
         fail_with_message(error, message);
         return NULL;
     }
-    return LLVMCreateTargetMachine(architecture, triple, target->processor, target->features,
-                                   LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    machine = malloc(sizeof *machine);
+    if (!machine) {
+        fail(error, "out of memory");
+        return NULL;
+    }
+    wanted.llvm = LLVMCreateTargetMachine(architecture, triple, target->processor, target->features,
+                                          is_hasty ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess,
+                                          LLVMRelocPIC, LLVMCodeModelSmall);
+    *machine = wanted;
+    return machine;
+}
+
+void machine_release(Machine *machine) {
+    if (machine)
+        destroy_machine(atomic_exchange(&spare_machines[machine->is_hasty], machine));
 }
 
 Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machine, Error *error) {
@@ -108,10 +138,22 @@ void unit_release(Unit *unit) {
     LLVMContextDispose(unit->context);
 }
 
-bool unit_promote_buffers(Unit *unit, LLVMTargetMachineRef machine, Error *error) {
+// LLVM 19's C API runs passes only on whole modules, but they skip a function that is marked optnone.
+bool unit_promote_buffers(Unit *unit, const PairMap *chosen, LLVMTargetMachineRef machine, Error *error) {
+    unsigned skip = LLVMGetEnumAttributeKindForName("optnone", strlen("optnone"));
+    LIST(LLVMValueRef) marked = {0};
+    for (LLVMValueRef next = LLVMGetFirstFunction(unit->module); next; next = LLVMGetNextFunction(next))
+        if (!LLVMIsDeclaration(next) && !pair_map_get(chosen, next, NULL) &&
+            !LLVMGetEnumAttributeAtIndex(next, LLVMAttributeFunctionIndex, skip)) {
+            LLVMAddAttributeAtIndex(next, LLVMAttributeFunctionIndex,
+                                    LLVMCreateEnumAttribute(unit->context, skip, 0));
+            PUSH(unit->arena, &marked, next);
+        }
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef outcome = LLVMRunPasses(unit->module, "function(sroa,early-cse)", machine, options);
     LLVMDisposePassBuilderOptions(options);
+    FOR_EACH (function, marked)
+        LLVMRemoveEnumAttributeAtIndex(*function, LLVMAttributeFunctionIndex, skip);
     return succeeded(outcome, error);
 }
 

@@ -12,10 +12,24 @@ typedef struct {
     Batches batches;
 } Build;
 
-static bool emit_numbered(void *state, Unit *unit, int number) {
+static LLVMValueRef emit_numbered(void *state, Unit *unit, int number) {
     const Functions *functions = &((const Build *)state)->functions;
-    emit_function(unit, functions, functions->all.items[number]);
-    return functions->all.items[number]->kind == FUNCTION_LOOP;
+    const Function *function = functions->all.items[number];
+    emit_function(unit, functions, function);
+    return function->kind == FUNCTION_LOOP ? LLVMGetNamedFunction(unit->module, function_name(function).text)
+                                           : NULL;
+}
+
+// Hasty code takes up to three times as long. That is lost in the cost of a call if the program takes less
+// than waking a thread does.
+static bool has_little_work(const Plan *plan, const Target *target) {
+    double cycles = 0;
+    FOR_EACH (step, plan->steps) {
+        if ((*step)->blocks.count || ((*step)->kind == STEP_ARGSORT && (*step)->node->graph_count))
+            return false;
+        cycles += (*step)->kind == STEP_KERNEL ? step_kernel(plan, *step)->cycles : 0;
+    }
+    return cycles < target->launch_cycles / 2;
 }
 
 static bool run_build(Module *module, Build *build, Compilation compilation, Error *error) {
@@ -26,6 +40,7 @@ static bool run_build(Module *module, Build *build, Compilation compilation, Err
         sizes[(*function)->number] = (*function)->size;
     compilation.function_count = build->functions.all.count;
     compilation.sizes = sizes;
+    compilation.is_hasty = has_little_work(&build->functions.plan, compilation.target);
     compilation.emit = emit_numbered;
     compilation.state = build;
     return compile_batches(&module->arena, &compilation, &build->batches, error);

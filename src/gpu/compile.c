@@ -165,7 +165,7 @@ static void emit_kernel(Unit *unit, const char *name, const Plan *plan, const Ke
     emitter_close(&emitter, NULL);
 }
 
-static bool emit_numbered(void *state, Unit *unit, int number) {
+static LLVMValueRef emit_numbered(void *state, Unit *unit, int number) {
     const Build *build = state;
     const Function *function = &build->functions.items[number];
     if (function->step->kind == STEP_KERNEL)
@@ -174,7 +174,7 @@ static bool emit_numbered(void *state, Unit *unit, int number) {
         emit_sort_kernel(unit, function->name, function->step->node, function->variant);
     else
         emit_device_control(unit, function->name, &build->plan, function->step, function->pauses);
-    return false;
+    return NULL;
 }
 
 static bool list_launches(Module *module, const Target *target, Build *build, GpuSteps *steps, Error *error) {

@@ -11,8 +11,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-// jaxlib may compile on a thread with 2 MiB of stack, and Python's threads may have less.
-enum { STACK_BYTES = 16 << 20 };
+// The readers' limits on nesting suit the usual 8 MiB of stack, but jaxlib may compile on a thread with 2.
+enum { STACK_BYTES = 8 << 20, ENOUGH_STACK_BYTES = 7 << 20 };
 
 typedef struct {
     char version[sizeof((Client *)NULL)->version];
@@ -141,14 +141,14 @@ static void *do_job(void *state) {
     return NULL;
 }
 
-static size_t own_stack_bytes(void) {
-    static _Thread_local size_t bytes; // For the main thread, asking reads /proc.
+static size_t free_stack_bytes(void) {
+    static _Thread_local void *lowest; // For the main thread, asking reads /proc.
     pthread_attr_t attributes;
-    if (!bytes && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstacksize(&attributes, &bytes);
+    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &(size_t){0});
         pthread_attr_destroy(&attributes);
     }
-    return bytes;
+    return lowest ? (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest : 0;
 }
 
 static Failure *finish_job(Job *job, Executable **answer) {
@@ -156,7 +156,7 @@ static Failure *finish_job(Job *job, Executable **answer) {
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (own_stack_bytes() >= STACK_BYTES)
+    if (free_stack_bytes() >= ENOUGH_STACK_BYTES)
         do_job(job);
     else if (pthread_create(&thread, &attributes, do_job, job) == 0)
         pthread_join(thread, NULL);
