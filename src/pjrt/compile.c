@@ -31,6 +31,8 @@ static int find_memory_kind(const Client *client, const char *name, Error *error
 }
 
 static void save_argument(Archive *archive, const Client *client, Shape shape, Port port, bool is_donated) {
+    if (port.layout)
+        fail(archive->error, "the layout %s is not supported: arrays are row-major", port.layout);
     const int32_t fields[FIELDS] = {[FIELD_TYPE] = shape.type,
                                     [FIELD_IS_TOKEN] = port.is_token,
                                     [FIELD_IS_DONATED] = is_donated,

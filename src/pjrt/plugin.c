@@ -40,7 +40,7 @@ typedef struct {
 
 // JAX writes each program for the older of its own StableHLO and this, so newer ops never arrive.
 static Failure *plugin_attributes(PluginAttributes *call) {
-    static const int64_t version[] = {1, 17, 0};
+    static const int64_t version[] = {1, 24, 0};
     static const NamedValue attribute =
         NAMED_VALUE("stablehlo_current_version", VALUE_INTEGERS, .integers = version, COUNT_OF(version));
     call->items = &attribute;

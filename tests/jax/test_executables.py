@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.layout import Format, Layout
 from numpy.testing import assert_array_equal
 
 TABLE = np.arange(100, dtype=np.float32)
@@ -83,7 +84,7 @@ def test_the_persistent_cache_serves_another_process_with_the_same_processor(run
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16, np.float32])
 def test_code_compiled_in_haste_gives_the_same_bits(dtype):
     """Only a program with little work is, so the same values go into a short and a long array."""
-    specials = [0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 6e-8, 3e38]
+    specials = [0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 6e-8, 6e4]
     short = np.float32([*specials, *np.random.default_rng(0).normal(0, 5, 24)]).astype(dtype)
     bits = f"u{short.itemsize}"
     for function in (
@@ -94,3 +95,11 @@ def test_code_compiled_in_haste_gives_the_same_bits(dtype):
     ):
         results = [jax.jit(function)(np.tile(short, n), np.tile(short[::-1], n)) for n in (1, 4096)]
         assert_array_equal(*(np.asarray(result)[: short.size].view(bits) for result in results))
+
+
+def test_another_layout_is_refused_by_name():
+    transposed = Format(Layout(major_to_minor=(1, 0)), jax.sharding.SingleDeviceSharding(jax.devices()[0]))
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=r"UNIMPLEMENTED.*the layout \{0,1\} is not supported"
+    ):
+        jax.jit(jnp.sin, out_shardings=transposed)(np.ones((2, 3)))
