@@ -1,5 +1,5 @@
 // Stands in for the one function of glibc 2.36 that Debian's LLVM calls, so that the library also loads on
-// systems with glibc 2.35. It is hidden, like all else.
+// systems with an older one. It is hidden, like all else.
 #include <stdint.h>
 #include <sys/random.h>
 
