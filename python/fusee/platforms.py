@@ -14,7 +14,7 @@ import jax
 from jax._src import distributed, xla_bridge
 from jax._src.lib import xla_client
 
-from fusee import LIBRARY, dlpack, handlers, lowering
+from fusee import LIBRARY, dlpack, forking, handlers, lowering
 
 TARGETS = {"fusee": "cpu", "fusee_cuda": "cuda", "fusee_cuda_sim": "cuda-sim"}
 
@@ -72,3 +72,4 @@ def _load_plugin() -> None:
     xla_client.initialize_pjrt_plugin("fusee")
     lowering.prefer_general_rules()
     dlpack.allow_copies()
+    forking.watch_forks()
