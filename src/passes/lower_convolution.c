@@ -1,110 +1,327 @@
-// A convolution as a sum of products, with its input seen through sliding windows.
+// A convolution as sums of products, with its input seen through sliding windows.
+//
+// A dilated input is never built. Each run of phases is a sum of its own over the taps that meet elements,
+// and the sums are interleaved. On a CPU, the arrays are first put in the order that the lanes want.
 #include "base/integer.h"
 #include "passes/contraction.h"
+#include "passes/convolution.h"
 #include "passes/window.h"
 
-// A convolution's operand with its group as a dimension of its own, before dimension `split`.
-typedef struct {
-    Factor factor;
-    int64_t split;
-} Grouped;
+#include <stdlib.h>
 
-static int64_t *place_of(Grouped *grouped, int64_t dimension) {
-    return &grouped->factor.places[dimension + (dimension >= grouped->split)];
+enum { FEWEST_PANEL_ROWS = 1024, LONGEST_UNPACKED_ROW_BYTES = 512 };
+
+// An array with a role for each dimension.
+typedef struct {
+    Node *value;
+    IntegerBuffer roles;
+} Array;
+
+typedef struct {
+    Builder *builder;
+    Convolution convolution;
+    ElementType type; // Of the sums.
+    int lane_role;    // -1 on a GPU.
+    int64_t panels;
+    Phases *phases; // For each spatial dimension.
+    Array input, kernel;
+    int64_t origins[MOST_SPATIAL]; // Where the padded input starts.
+    IntegerBuffer interleaved;     // The result's roles, with its phases and panels.
+} Lowering;
+
+static int find_role(const IntegerBuffer *roles, int64_t role) {
+    return integers_find(integers_of(roles), role);
 }
 
-static Node *window_input(Builder *builder, const Node *node, Node *input, int64_t split) {
-    static const int64_t defaults[WINDOW_ATTRIBUTES] = {
-        [WINDOW_SIZES] = 1, [WINDOW_STRIDES] = 1, [WINDOW_BASE_DILATIONS] = 1, [WINDOW_DILATIONS] = 1};
-    Integers dimensions = node->attributes[CONVOLUTION_INPUT], window[WINDOW_ATTRIBUTES];
-    for (int attribute = 0; attribute < WINDOW_ATTRIBUTES; attribute++) {
-        int64_t *values = NEW_ARRAY(builder->arena, int64_t, input->shape.rank);
-        for (int at = 0; at < input->shape.rank; at++) {
-            int spatial = at == split ? -1 : integers_find(dimensions, at - (at > split)) - 2;
-            values[at] = spatial >= 0 ? node->attributes[attribute].values[spatial] : defaults[attribute];
+static IntegerBuffer with_role_last(const IntegerBuffer *roles, int64_t role) {
+    IntegerBuffer moved = {0};
+    for (int at = 0; at < roles->count; at++)
+        if (roles->values[at] != role)
+            append(&moved, roles->values[at]);
+    if (moved.count < roles->count)
+        append(&moved, role);
+    return moved;
+}
+
+// Gives the array exactly these roles. Those that it gains or loses have size 1.
+static Array arrange(Builder *builder, const Array *array, const IntegerBuffer *roles) {
+    IntegerBuffer order = {0}, sizes = {0};
+    for (int at = 0; at < roles->count; at++) {
+        int dimension = find_role(&array->roles, roles->values[at]);
+        append(&sizes, dimension < 0 ? 1 : array->value->shape.sizes[dimension]);
+        if (dimension >= 0)
+            append(&order, dimension);
+    }
+    for (int at = 0; at < array->roles.count; at++)
+        if (find_role(roles, array->roles.values[at]) < 0)
+            append(&order, at);
+    Node *moved = build_transpose(builder, array->value, integers_of(&order));
+    return (Array){build_reshape(builder, moved, integers_of(&sizes)), *roles};
+}
+
+// Tensor cores take narrow operands, so a GPU widens only what it multiplies.
+static Array open_operand(const Lowering *lowering, int operand, const IntegerBuffer *roles) {
+    Builder *builder = lowering->builder;
+    Node *value = lowering->convolution.node->operands[operand];
+    if (packs(builder))
+        value = build_convert(builder, value, lowering->type);
+    int group = find_role(roles, ROLE_GROUP);
+    if (group >= 0)
+        value = split_dimension(builder, value, group, lowering->convolution.sizes[ROLE_GROUP]);
+    return (Array){value, *roles};
+}
+
+typedef struct {
+    int64_t start, positions, stride, taps, dilation;
+} Slide;
+
+// Each dimension with a role from `from` on becomes positions and taps, with roles from the next two on.
+static Array slide(Builder *builder, const Array *array, const Slide *slides, int from, int positions,
+                   int taps) {
+    IntegerBuffer lists[WINDOW_ATTRIBUTES] = {0}, roles = {0}, tap_roles = {0}, sizes = {0}, tap_sizes = {0};
+    for (int at = 0; at < array->roles.count; at++) {
+        int64_t role = array->roles.values[at], size = array->value->shape.sizes[at];
+        bool slides_here = role_is_among(role, from);
+        Slide own = slides_here ? slides[role - from] : (Slide){0, size, 1, 1, 1};
+        int64_t end = own.start + (own.positions - 1) * own.stride + (own.taps - 1) * own.dilation + 1;
+        const int64_t values[WINDOW_ATTRIBUTES] = {
+            [WINDOW_SIZES] = own.taps,      [WINDOW_STRIDES] = own.stride, [WINDOW_PAD_LOW] = -own.start,
+            [WINDOW_PAD_HIGH] = end - size, [WINDOW_BASE_DILATIONS] = 1,   [WINDOW_DILATIONS] = own.dilation};
+        for (int list = 0; list < WINDOW_ATTRIBUTES; list++)
+            append(&lists[list], values[list]);
+        append(&roles, slides_here ? positions + role - from : role);
+        append(&sizes, own.positions);
+        if (slides_here) {
+            append(&tap_roles, taps + role - from);
+            append(&tap_sizes, own.taps);
         }
-        window[attribute] = (Integers){input->shape.rank, values};
     }
-    return build_windows(builder, input, build_splat(builder, (Shape){.type = input->shape.type}, 0), window);
+    Integers window[WINDOW_ATTRIBUTES];
+    for (int list = 0; list < WINDOW_ATTRIBUTES; list++)
+        window[list] = integers_of(&lists[list]);
+    for (int at = 0; at < tap_roles.count; at++) {
+        append(&roles, tap_roles.values[at]);
+        append(&sizes, tap_sizes.values[at]);
+    }
+    Node *zero = build_splat(builder, (Shape){.type = array->value->shape.type}, 0);
+    Node *windows = build_windows(builder, array->value, zero, window);
+    return (Array){build_reshape(builder, windows, integers_of(&sizes)), roles};
 }
 
-typedef struct {
-    const Node *node;
-    Product product;
-    Grouped input, kernel;
-    int64_t groups;
-} Convolution;
-
-// `role` is a position in the lists of dimension numbers: 0 for batch, 1 for feature, then spatial.
-static void add_output_dimension(Convolution *convolution, int role, int64_t size) {
-    const Integers *attributes = convolution->node->attributes;
-    Grouped *input = &convolution->input, *kernel = &convolution->kernel;
-    if (role != 1) {
-        *place_of(input, attributes[CONVOLUTION_INPUT].values[role]) =
-            add_dimension(&convolution->product, size, false);
-        return;
-    }
-    input->factor.places[input->split] = kernel->factor.places[kernel->split] =
-        add_dimension(&convolution->product, convolution->groups, false);
-    *place_of(kernel, kernel->split) =
-        add_dimension(&convolution->product, size / convolution->groups, false);
+static int64_t count_rows(const Convolution *convolution) {
+    return shape_elements(convolution->node->shape) / convolution->sizes[ROLE_GROUP] /
+           convolution->sizes[ROLE_OUTPUT];
 }
 
-// The taps and the input feature, in the input's order.
-static void add_window_dimensions(Convolution *convolution) {
-    const Node *node = convolution->node;
-    int rank = node->shape.rank;
-    for (int at = 0; at < rank; at++) {
-        int role = integers_find(node->attributes[CONVOLUTION_INPUT], at);
-        if (!role)
+// One padded input, which holds all that any phase reads.
+static void prepare_input(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    const Convolution *convolution = &lowering->convolution;
+    Array input = open_operand(lowering, 0, &convolution->input);
+    int last = lowering->lane_role - (role_is_among(lowering->lane_role, ROLE_TAP) ? MOST_SPATIAL : 0);
+    bool is_moved =
+        find_role(&input.roles, last) >= 0 && contiguous_role(convolution, &convolution->input) != last;
+    if (is_moved) {
+        IntegerBuffer roles = with_role_last(&input.roles, last);
+        input = arrange(builder, &input, &roles);
+    }
+    IntegerBuffer low = repeated(0, input.roles.count), high = low, holes = low;
+    bool is_padded = false;
+    for (int dimension = 0; dimension < convolution->spatial; dimension++) {
+        const Phases *phases = &lowering->phases[dimension];
+        int64_t start = INT64_MAX, end = INT64_MIN;
+        for (const Run *run = phases->runs; run < phases->runs + phases->run_count; run++)
+            if (run->taps) {
+                start = smaller(start, run->offset);
+                end = larger(end, run->offset + (phases->positions - 1) * phases->stride +
+                                      (run->taps - 1) * phases->dilation + 1);
+            }
+        if (start > end)
             continue;
-        int64_t dimension = node->attributes[CONVOLUTION_KERNEL].values[role];
-        int64_t place = add_dimension(&convolution->product, node->operands[1]->shape.sizes[dimension], true);
-        *place_of(&convolution->kernel, dimension) = place;
-        place_of(&convolution->input, at)[role == 1 ? 0 : rank + 1] = place;
+        int at = find_role(&input.roles, ROLE_POSITION + dimension);
+        lowering->origins[dimension] = start;
+        low.values[at] = -start;
+        high.values[at] = end - (input.value->shape.sizes[at] - 1) * (phases->holes + 1) - 1;
+        holes.values[at] = phases->holes;
+        is_padded |= low.values[at] > 0 || high.values[at] > 0;
     }
+    Node *zero = build_splat(builder, (Shape){.type = input.value->shape.type}, 0);
+    input.value =
+        build_pad(builder, input.value, zero, integers_of(&low), integers_of(&high), integers_of(&holes));
+    // Fusion stores a padded input that is much reused, so that needs no copy of ours.
+    bool is_reused = convolution->sizes[ROLE_OUTPUT] >= FEWEST_PACKED_REUSES;
+    if (is_moved ||
+        (input.value->shape.type != convolution->node->operands[0]->shape.type && is_reused && !is_padded))
+        input.value = build_unary(builder, OP_COPY, input.value);
+    lowering->input = input;
 }
 
-// Fusion stores a padded input that is much reused, so it needs no copy of ours.
-static bool pads_input(const Node *node) {
-    for (int at = 0; at < node->attributes[WINDOW_SIZES].count; at++)
-        if (node->attributes[WINDOW_PAD_LOW].values[at] > 0 ||
-            node->attributes[WINDOW_PAD_HIGH].values[at] > 0)
-            return true;
-    return false;
+static void prepare_kernel(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    const Convolution *convolution = &lowering->convolution;
+    const Node *node = convolution->node;
+    Array kernel = open_operand(lowering, 1, &convolution->kernel);
+    IntegerBuffer reversed = {0}, roles = {0};
+    for (int at = 0; at < kernel.roles.count; at++) {
+        int64_t role = kernel.roles.values[at];
+        if (role_is_among(role, ROLE_TAP) && node->attributes[WINDOW_REVERSALS].values[role - ROLE_TAP])
+            append(&reversed, at);
+        if (role == ROLE_OUTPUT && lowering->panels > 1)
+            append(&roles, ROLE_PANEL);
+        append(&roles, role);
+    }
+    kernel.value = build_reverse(builder, kernel.value, integers_of(&reversed));
+    if (lowering->panels > 1)
+        kernel.value =
+            split_dimension(builder, kernel.value, find_role(&roles, ROLE_PANEL), lowering->panels);
+    lowering->kernel = (Array){kernel.value, roles};
+}
+
+// The product's dimensions. Those of the result keep its order, and the terms take the input's. Phases stand
+// before the output features, which they extend.
+static IntegerBuffer order_product(const Lowering *lowering) {
+    const Convolution *convolution = &lowering->convolution;
+    int lane = lowering->lane_role;
+    IntegerBuffer kept = with_role_last(&convolution->result, lane), order = {0};
+    if (lowering->panels > 1)
+        append(&order, ROLE_PANEL);
+    for (int at = 0; at <= kept.count; at++) {
+        for (int term = 0; at == kept.count - !role_is_summed(lane) && term < lowering->input.roles.count;
+             term++) {
+            int64_t role = lowering->input.roles.values[term];
+            if (role == ROLE_INPUT || role_is_among(role, ROLE_POSITION))
+                append(&order, role == ROLE_INPUT ? role : role + MOST_SPATIAL);
+        }
+        if (at == kept.count)
+            break;
+        for (int phase = 0; kept.values[at] == ROLE_OUTPUT && phase < convolution->spatial; phase++)
+            append(&order, ROLE_PHASE + phase);
+        append(&order, kept.values[at]);
+    }
+    return order;
+}
+
+static bool packs_kernel(const Lowering *lowering) {
+    const Convolution *convolution = &lowering->convolution;
+    int lane = lowering->lane_role;
+    return packs(lowering->builder) &&
+           (convolution->node->operands[1]->shape.type != lowering->type || lowering->panels > 1 ||
+            (find_role(&convolution->kernel, lane) >= 0 &&
+             contiguous_role(convolution, &convolution->kernel) != lane));
+}
+
+static Factor factor_of(const Lowering *lowering, const Array *array, const int64_t *places) {
+    Factor factor = {.value = build_convert(lowering->builder, array->value, lowering->type)};
+    for (int at = 0; at < array->roles.count; at++)
+        factor.places[at] = places[array->roles.values[at]];
+    return factor;
+}
+
+// The results of one run from each dimension, with the roles of lowering->interleaved.
+static Node *build_piece(Lowering *lowering, const Run *const *runs) {
+    Builder *builder = lowering->builder;
+    int64_t sizes[ROLE_COUNT], places[ROLE_COUNT];
+    for (int role = 0; role < ROLE_COUNT; role++)
+        sizes[role] = lowering->convolution.sizes[role];
+    sizes[ROLE_PANEL] = lowering->panels;
+    sizes[ROLE_OUTPUT] /= lowering->panels;
+    Slide windows[MOST_SPATIAL], taps[MOST_SPATIAL];
+    IntegerBuffer descending = {0};
+    bool is_zero = false, takes_all_taps = true;
+    for (int at = 0; at < lowering->convolution.spatial; at++) {
+        const Phases *phases = &lowering->phases[at];
+        const Run *run = runs[at];
+        sizes[ROLE_POSITION + at] = phases->positions;
+        sizes[ROLE_TAP + at] = run->taps;
+        sizes[ROLE_PHASE + at] = run->phases;
+        is_zero |= !run->taps;
+        takes_all_taps &= run->phases == 1 && run->taps == lowering->convolution.sizes[ROLE_TAP + at];
+        windows[at] = (Slide){run->offset - lowering->origins[at], phases->positions, phases->stride,
+                              run->taps, phases->dilation};
+        taps[at] = (Slide){run->first_tap + smaller(run->tap_step, 0) * (run->phases - 1), run->phases,
+                           larger(llabs(run->tap_step), 1), run->taps, phases->tap_stride};
+        if (run->tap_step < 0)
+            append(&descending, find_role(&lowering->kernel.roles, ROLE_TAP + at));
+    }
+    IntegerBuffer order = is_zero ? lowering->interleaved : order_product(lowering), kept = {0},
+                  kept_sizes = {0};
+    Product product = {0};
+    for (int at = 0; at < order.count; at++) {
+        int64_t role = order.values[at];
+        places[role] = add_dimension(&product, sizes[role], role_is_summed(role));
+        if (!role_is_summed(role)) {
+            append(&kept, role);
+            append(&kept_sizes, sizes[role]);
+        }
+    }
+    if (is_zero)
+        return build_splat(builder, shape_of(lowering->type, integers_of(&kept_sizes)), 0);
+
+    Array input = slide(builder, &lowering->input, windows, ROLE_POSITION, ROLE_POSITION, ROLE_TAP);
+    Array kernel = takes_all_taps ? lowering->kernel
+                                  : slide(builder, &lowering->kernel, taps, ROLE_TAP, ROLE_PHASE, ROLE_TAP);
+    kernel.value = build_reverse(builder, kernel.value, integers_of(&descending));
+    Factor left = factor_of(lowering, &input, places), right = factor_of(lowering, &kernel, places);
+    if (packs_kernel(lowering))
+        pack(builder, &right);
+    Node *sum = build_reshape(builder, build_sum(builder, &product, &left, &right), integers_of(&kept_sizes));
+    return arrange(builder, &(Array){sum, kept}, &lowering->interleaved).value;
+}
+
+// Joins the pieces of all runs from this dimension on.
+static Node *build_pieces(Lowering *lowering, const Run **runs, int dimension) {
+    if (dimension == lowering->convolution.spatial)
+        return build_piece(lowering, runs);
+    const Phases *phases = &lowering->phases[dimension];
+    Node *pieces[MOST_RUNS];
+    for (int at = 0; at < phases->run_count; at++) {
+        runs[dimension] = &phases->runs[at];
+        pieces[at] = build_pieces(lowering, runs, dimension + 1);
+    }
+    return build_concatenate(lowering->builder, phases->run_count, pieces,
+                             find_role(&lowering->interleaved, ROLE_PHASE + dimension));
+}
+
+// Panels as wide as a register tile are read in order. They are worth a copy of their own only for many rows.
+static int64_t count_panels(const Lowering *lowering) {
+    const Target *target = lowering->builder->state;
+    int64_t row_bytes = lowering->convolution.sizes[ROLE_OUTPUT] * type_bytes(lowering->type);
+    int64_t panel_bytes = target->vector_bytes * target->vector_registers / 8;
+    if (lowering->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes ||
+        row_bytes <= LONGEST_UNPACKED_ROW_BYTES)
+        return 1;
+    return packs_kernel(lowering) || count_rows(&lowering->convolution) >= FEWEST_PANEL_ROWS
+               ? row_bytes / panel_bytes
+               : 1;
 }
 
 Node *lower_convolution(Builder *builder, const Node *node) {
-    const Integers *attributes = node->attributes;
-    ElementType type = sum_type(node);
-    int64_t batch_groups = attribute_value(node, CONVOLUTION_BATCH_GROUPS);
-    Convolution convolution = {.node = node,
-                               .groups = batch_groups * attribute_value(node, CONVOLUTION_FEATURE_GROUPS),
-                               .input.split = attributes[CONVOLUTION_INPUT].values[batch_groups > 1 ? 0 : 1],
-                               .kernel.split = attributes[CONVOLUTION_KERNEL].values[0]};
-    Grouped *input = &convolution.input, *kernel = &convolution.kernel;
-    int rank = node->shape.rank;
-    for (int at = 0; at < rank; at++) {
-        if (at == rank - 1)
-            add_window_dimensions(&convolution);
-        add_output_dimension(&convolution, integers_find(attributes[CONVOLUTION_OUTPUT], at),
-                             node->shape.sizes[at]);
+    Lowering lowering = {
+        .builder = builder, .convolution = describe_convolution(node), .type = sum_type(node)};
+    const Convolution *convolution = &lowering.convolution;
+    lowering.lane_role = packs(builder) ? choose_lane_role(builder->state, convolution, false) : -1;
+    lowering.panels = count_panels(&lowering);
+    lowering.phases = NEW_ARRAY(builder->arena, Phases, convolution->spatial);
+    IntegerBuffer sizes = buffer_of(shape_sizes(node->shape));
+    for (int at = 0, runs = MOST_RUNS; at < convolution->spatial; at++) {
+        Phases *phases = &lowering.phases[at];
+        find_phases(convolution, at, runs, phases);
+        runs /= phases->run_count;
+        sizes.values[node->attributes[CONVOLUTION_OUTPUT].values[2 + at]] = phases->positions * phases->count;
     }
-    // Tensor cores take the windows of a narrow input.
-    Node *wide = packs(builder) ? build_convert(builder, node->operands[0], type) : node->operands[0];
-    int64_t features = node->shape.sizes[attributes[CONVOLUTION_OUTPUT].values[1]] / convolution.groups;
-    if (packs(builder) && wide != node->operands[0] && features >= FEWEST_PACKED_REUSES && !pads_input(node))
-        wide = build_unary(builder, OP_COPY, wide);
-    input->factor.value = window_input(
-        builder, node, split_dimension(builder, wide, input->split, convolution.groups), input->split);
-    input->factor.value = build_convert(builder, input->factor.value, type);
-    wide = build_convert(builder, node->operands[1], type);
-    kernel->factor.value = split_dimension(builder, wide, kernel->split, convolution.groups);
-    // Lanes along the output features want those contiguous in the kernel too.
-    bool has_features_last = attributes[CONVOLUTION_OUTPUT].values[1] == rank - 1;
-    if (packs(builder) &&
-        (wide != node->operands[1] || (has_features_last && kernel->split != contiguous_dimension(wide))))
-        pack(builder, &kernel->factor);
-    Node *sum = build_sum(builder, &convolution.product, &input->factor, &kernel->factor);
-    return build_convert(builder, build_reshape(builder, sum, shape_sizes(node->shape)), node->shape.type);
+    for (int at = 0; at < convolution->result.count; at++) {
+        int64_t role = convolution->result.values[at];
+        if (role == ROLE_OUTPUT && lowering.panels > 1)
+            append(&lowering.interleaved, ROLE_PANEL);
+        append(&lowering.interleaved, role);
+        if (role_is_among(role, ROLE_POSITION))
+            append(&lowering.interleaved, role - ROLE_POSITION + ROLE_PHASE);
+    }
+    prepare_input(&lowering);
+    prepare_kernel(&lowering);
+    const Run *runs[MOST_SPATIAL];
+    Node *result = build_reshape(builder, build_pieces(&lowering, runs, 0), integers_of(&sizes));
+    IntegerBuffer zeros = repeated(0, sizes.count), ones = repeated(1, sizes.count);
+    result = build_slice(builder, result, integers_of(&zeros), shape_sizes(node->shape), integers_of(&ones));
+    return build_convert(builder, result, node->shape.type);
 }
