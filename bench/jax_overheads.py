@@ -107,8 +107,10 @@ def measure_memory(devices: Devices) -> None:
     print("resident megabytes after each round:", end="")
     for turn in range(6):
         seconds(tiny_calls(devices[0])["call"], 20_000)
-        for size in range(400):
-            jnp.exp(jax.device_put(np.ones(1 + 400 * turn + size, np.float32), devices[0]))
+        for size in range(400 * turn, 400 * (turn + 1)):
+            jnp.exp(jax.device_put(np.ones(1 + size, np.float32), devices[0]))
+            if size % 20 == 0:  # JAX keeps over a megabyte for each, which would fragment the heap.
+                jax.clear_caches()
         print(f" {resident_megabytes():.1f}", end="", flush=True)
     print()
 

@@ -111,7 +111,7 @@ struct Event {
 Event ready_event;
 
 static void release_event(Event *event) {
-    if (event && event->references && --event->references == 0)
+    if (event && event->references && atomic_fetch_sub(&event->references, 1) == 1)
         free(event);
 }
 

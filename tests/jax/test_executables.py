@@ -85,7 +85,7 @@ def test_the_persistent_cache_serves_another_process_with_the_same_processor(run
 def test_code_compiled_in_haste_gives_the_same_bits(dtype):
     """Only a program with little work is, so the same values go into a short and a long array."""
     specials = [0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 6e-8, 6e4]
-    short = np.float32([*specials, *np.random.default_rng(0).normal(0, 5, 24)]).astype(dtype)
+    short = np.array([*specials, *np.random.default_rng(0).normal(0, 5, 24)]).astype(dtype)
     bits = f"u{short.itemsize}"
     for function in (
         jnp.power,
@@ -93,8 +93,8 @@ def test_code_compiled_in_haste_gives_the_same_bits(dtype):
         jnp.divide,
         lambda x, y: jnp.tanh(x * y + x).astype(int).astype(dtype),
     ):
-        results = [jax.jit(function)(np.tile(short, n), np.tile(short[::-1], n)) for n in (1, 4096)]
-        assert_array_equal(*(np.asarray(result)[: short.size].view(bits) for result in results))
+        hasty, careful = [jax.jit(function)(np.tile(short, n), np.tile(short[::-1], n)) for n in (1, 4096)]
+        assert_array_equal(np.asarray(hasty).view(bits), np.asarray(careful)[: short.size].view(bits))
 
 
 def test_another_layout_is_refused_by_name():
