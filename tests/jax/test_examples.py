@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
+on_each_platform = pytest.mark.parametrize("platform", ["fusee", "fusee_cuda_sim"])
 
 
 @functools.cache
@@ -29,23 +30,25 @@ def results_of(example, platform):
     return {name: np.array(value) for name, value in results.items()}
 
 
-@pytest.mark.parametrize("platform", ["fusee", "fusee_cuda_sim"])
+@on_each_platform
 def test_flax_with_optax(platform):
     ours, stock = results_of("flax_training.py", platform), results_of("flax_training.py", "cpu")
     np.testing.assert_allclose(ours["losses"], stock["losses"], rtol=1e-4)
     assert ours["accuracy"] == stock["accuracy"] > 0.9
 
 
-def test_equinox_with_diffrax():
-    ours, stock = results_of("diffrax_fit.py", "fusee"), results_of("diffrax_fit.py", "cpu")
+@on_each_platform
+def test_equinox_with_diffrax(platform):
+    ours, stock = results_of("diffrax_fit.py", platform), results_of("diffrax_fit.py", "cpu")
     # Rounding can change the solver's steps, and so its results by its own tolerance.
     np.testing.assert_allclose(ours["ends"], stock["ends"], atol=1e-4)
     np.testing.assert_allclose(ours["losses"], stock["losses"], rtol=1e-3)
     assert ours["losses"][-1] < ours["losses"][0] / 5
 
 
-def test_numpyro_nuts():
-    ours, stock = results_of("numpyro_nuts.py", "fusee"), results_of("numpyro_nuts.py", "cpu")
+@on_each_platform
+def test_numpyro_nuts(platform):
+    ours, stock = results_of("numpyro_nuts.py", platform), results_of("numpyro_nuts.py", "cpu")
     standard_error = np.sqrt(sum(side["std"] ** 2 / side["n_eff"] for side in (ours, stock)))
     assert np.all(abs(ours["mean"] - stock["mean"]) < 5 * standard_error)
     np.testing.assert_allclose(ours["std"], stock["std"], rtol=0.25)
