@@ -85,6 +85,9 @@ static LLVMValueRef element_function(Unit *unit, const Element *element, int lan
 }
 
 Value emit_elementwise(Emitter *emitter, const Node *node, const Value *operands) {
+    if (has_packed_sum(emitter, node->opcode))
+        return emit_packed_sum(emitter, node->opcode, constant_bits(emitter, TYPE_S32, 1, 0), operands[0],
+                               operands[1]);
     const Element *element = element_of(&emitter->unit->elements, node);
     if (!element->graph) {
         Direction direction =

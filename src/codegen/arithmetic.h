@@ -19,6 +19,9 @@ Value emit_convert(Emitter *emitter, Value value, ElementType type);
 Value emit_splat(Emitter *emitter, Value value, int lanes); // A vector comes back as it is.
 Value emit_any_lane(Emitter *emitter, Value condition);
 Value emit_float_remainder(Emitter *emitter, Value left, Value right); // With equal lanes.
+// Whether the op is a dot of a word's parts that the target adds to a total in one instruction.
+bool has_packed_sum(const Emitter *emitter, Opcode opcode);
+Value emit_packed_sum(Emitter *emitter, Opcode opcode, Value total, Value left, Value right);
 // The bf16 that this f32 holds exactly.
 Value emit_widened_bf16(Emitter *emitter, Value wide);
 // One step of a reduction by a monoid. Its maximum and minimum need not order the zeros, which is cheaper.

@@ -153,6 +153,8 @@ Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const
                             evaluate(evaluator, reduction->operands[0], point));
     Value left = evaluate(evaluator, product->operands[0], inner),
           right = evaluate(evaluator, product->operands[1], inner);
+    if (has_packed_sum(evaluator->emitter, product->opcode))
+        return emit_packed_sum(evaluator->emitter, product->opcode, total, left, right);
     if (total.type != TYPE_F32 && total.type != TYPE_F64)
         return emit_combine(evaluator->emitter, reduction->graphs[0], total,
                             emit_elementwise(evaluator->emitter, product, (Value[]){left, right}));

@@ -166,6 +166,9 @@ typedef enum { DIRECTION_EQ, DIRECTION_NE, DIRECTION_LT, DIRECTION_LE, DIRECTION
     /* The rest are fusee's own: passes make them, and the reader takes them back. */ \
     /* a * b + c, rounded once, in f32 or f64. */ \
     X(FMA,                    "fma",                    3, 0, TRAIT_ELEMENTWISE) \
+    /* On s32 words: the sum of the products of their two s16 halves, or of s8 bytes by u8 bytes. */ \
+    X(DOT_HALVES,             "dot-halves",             2, 0, TRAIT_ELEMENTWISE) \
+    X(DOT_BYTES,              "dot-bytes",              2, 0, TRAIT_ELEMENTWISE) \
     /* Sliding windows as a view, of twice the operand's rank r: */ \
     /* result[p0..pr-1, t0..tr-1] = operand[p * strides + t * dilations], never out of bounds. */ \
     X(SLIDE,                  "slide",                  1, SLIDE_ATTRIBUTES, TRAIT_MOVEMENT) \

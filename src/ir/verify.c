@@ -211,6 +211,11 @@ static bool infer_wide_float(Inference *inference) {
     return infer_elementwise(inference);
 }
 
+static bool infer_words(Inference *inference) {
+    return inference->type == TYPE_S32 ? infer_elementwise(inference)
+                                       : reject_type(inference, inference->type);
+}
+
 static bool infer_select(Inference *inference) {
     Shape shape = operand_shape(inference, 1);
     inference->type = shape.type;
@@ -506,6 +511,8 @@ static const OpRule rules[OP_COUNT] = {
     [OP_WHILE] = {infer_while, .graph_count = 2},
     [OP_CONDITIONAL] = {infer_conditional, .graph_count = VARIADIC},
     [OP_CUSTOM_CALL] = {.infer = infer_custom_call},
+    [OP_DOT_HALVES] = {.infer = infer_words},
+    [OP_DOT_BYTES] = {.infer = infer_words},
     [OP_FMA] = {.infer = infer_wide_float},
     [OP_SLIDE] = {.infer = infer_slide},
     [OP_SCAN] = {infer_scan, .graph_count = 1},

@@ -105,6 +105,8 @@ Effort scalar_graph_effort(Elements *elements, const Graph *graph) {
 }
 
 Effort node_effort(Elements *elements, const Node *node) {
+    if (node_is_product(node) && node->opcode != OP_MULTIPLY) // Lowering makes these only if they are native.
+        return (Effort){1, 1};
     if (node_is_elementwise(node)) {
         const Element *element = element_of(elements, node);
         return element->graph ? (Effort){element->work, element->size} : (Effort){core_work(node), 1};

@@ -277,7 +277,7 @@ const Node *summed_product(IndexPool *pool, const bool *stored, const Node *redu
     if (reduce->opcode != OP_REDUCE || !graph_monoid(reduce->graphs[0], &monoid) || monoid != OP_ADD)
         return NULL;
     const Node *term = look_through(pool, stored, reduce->operands[0], point, false);
-    return term->opcode == OP_MULTIPLY && !stored[term->id] ? term : NULL;
+    return node_is_product(term) && !stored[term->id] ? term : NULL;
 }
 
 const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *factor, const Point **point) {
@@ -291,7 +291,7 @@ const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *fa
 
 static void describe_factors(Walk *walk, const Point *point) {
     const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
-    for (int at = 0; product && at < 2; at++) {
+    for (int at = 0; product && product->opcode == OP_MULTIPLY && at < 2; at++) {
         const Point *own = point;
         walk->stage->factor_types[at] =
             narrowest_factor(walk->pool, walk->stored, product->operands[at], &own)->shape.type;

@@ -75,6 +75,17 @@ static Term integer_power(Term base, Term exponent) {
     return choose_rarely(unequal(shift_right(exponent, USUAL_BITS), 0), product, usual);
 }
 
+static Term dot_of_parts(Term left, Term right, int bits) {
+    Term sum = splat_like(left, 0);
+    for (int above = 0; above < 32; above += bits) {
+        Term top = shift_left(right, above);
+        sum =
+            add(sum, multiply(shift_right_signed(shift_left(left, above), 32 - bits),
+                              bits == 8 ? shift_right(top, 32 - bits) : shift_right_signed(top, 32 - bits)));
+    }
+    return sum;
+}
+
 static Term sign_of(Term x) {
     if (type_is_float(type_of(x)))
         return choose(greater(absolute(x), 0), flip_sign(splat_like(x, 1), sign_bit_of(x)), x);
@@ -130,6 +141,9 @@ static Term apply_natively(const Node *node, const Term *operands) {
         return type_is_float(type) ? expand_power(x, operands[1], precision) : integer_power(x, operands[1]);
     case OP_ATAN2:
         return expand_atan2(x, operands[1], precision);
+    case OP_DOT_HALVES:
+    case OP_DOT_BYTES:
+        return dot_of_parts(x, operands[1], node->opcode == OP_DOT_BYTES ? 8 : 16);
     case OP_SIGN:
         return sign_of(x);
     case OP_ROUND_AWAY:

@@ -2,8 +2,15 @@
 #pragma once
 
 #include "passes/rebuild.h"
+#include "target/target.h"
 
 enum { FEWEST_PACKED_REUSES = 24 }; // A register tile's height is reuse enough, without a copy.
+
+// The builder's state.
+typedef struct {
+    Target target;
+    Opcode multiply; // Of the left operand by the right.
+} Lowering;
 
 // The product's dimensions are numbered in the order that they are added.
 typedef struct {
@@ -29,5 +36,6 @@ int contiguous_dimension(const Node *node);
 // Splits a dimension in two, the first of size `outer`.
 Node *split_dimension(Builder *builder, Node *value, int64_t dimension, int64_t outer);
 
+Node *lower_in_words(Builder *builder, const Node *node); // NULL unless it has narrow integers.
 Node *lower_dot(Builder *builder, const Node *node);
 Node *lower_convolution(Builder *builder, const Node *node);

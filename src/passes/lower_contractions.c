@@ -8,7 +8,7 @@
 #include "passes/passes.h"
 
 bool packs(const Builder *builder) {
-    return !((const Target *)builder->state)->multiprocessors;
+    return !((const Lowering *)builder->state)->target.multiprocessors;
 }
 
 ElementType sum_type(const Node *node) {
@@ -41,7 +41,7 @@ static Node *spread(Builder *builder, const Product *product, const Factor *fact
 
 Node *build_sum(Builder *builder, const Product *product, const Factor *left, const Factor *right) {
     Node *first = spread(builder, product, left), *second = spread(builder, product, right);
-    Node *terms = build_binary(builder, OP_MULTIPLY, first, second);
+    Node *terms = build_binary(builder, ((const Lowering *)builder->state)->multiply, first, second);
     Node *zero = build_splat(builder, (Shape){.type = terms->shape.type}, 0);
     return build_reduce(builder, OP_ADD, terms, zero, integers_of(&product->summed));
 }
@@ -80,15 +80,16 @@ Node *split_dimension(Builder *builder, Node *value, int64_t dimension, int64_t 
 }
 
 static Node *lower(Builder *builder, const Node *node) {
-    return node->opcode == OP_DOT           ? lower_dot(builder, node)
-           : node->opcode == OP_CONVOLUTION ? lower_convolution(builder, node)
-                                            : NULL;
+    if (node->opcode != OP_DOT && node->opcode != OP_CONVOLUTION)
+        return NULL;
+    Node *in_words = lower_in_words(builder, node);
+    return in_words ? in_words : (node->opcode == OP_DOT ? lower_dot : lower_convolution)(builder, node);
 }
 
 bool lower_contractions(Module *module, const PassOptions *options, Error *error) {
-    return set_entry(
-        module,
-        rewrite_graph(module, module->entry,
-                      (Rewrite){.rule = lower, .state = (void *)options->target, .skip_scalar_graphs = true},
-                      error));
+    Lowering lowering = {*options->target, OP_MULTIPLY};
+    return set_entry(module,
+                     rewrite_graph(module, module->entry,
+                                   (Rewrite){.rule = lower, .state = &lowering, .skip_scalar_graphs = true},
+                                   error));
 }

@@ -106,7 +106,8 @@ Node *lower_dot(Builder *builder, const Node *node) {
 
     widen(builder, &left, type, packs_left);
     widen(builder, &right, type, packs_right);
-    Node *sum = build_sum(builder, &product, &left.factor, &right.factor);
+    Node *sum = build_sum(builder, &product, is_swapped ? &right.factor : &left.factor,
+                          is_swapped ? &left.factor : &right.factor);
     if (is_swapped)
         sum = swap_sides(builder, sum, rows, columns);
     return build_convert(builder, build_reshape(builder, sum, shape_sizes(node->shape)), node->shape.type);

@@ -60,7 +60,7 @@ typedef struct {
 
 static Extents extents_of(const Node *operand, Integers reduced) {
     Extents extents = {1, 1, 1,
-                       operand->opcode == OP_MULTIPLY && operand->operands[0]->opcode == OP_BROADCAST &&
+                       node_is_product(operand) && operand->operands[0]->opcode == OP_BROADCAST &&
                            operand->operands[1]->opcode == OP_BROADCAST};
     for (int at = 0; at < operand->shape.rank; at++) {
         bool is_reduced = integers_find(reduced, at) >= 0;

@@ -307,6 +307,16 @@ Element element_apply(const Operation *operation, const Element *operands) {
     case OP_CLAMP:
         x = apply_arithmetic(OP_MAXIMUM, type, x, operands[1]);
         return apply_arithmetic(OP_MINIMUM, type, x, operands[2]);
+    case OP_DOT_HALVES:
+    case OP_DOT_BYTES: {
+        bool has_bytes = operation->opcode == OP_DOT_BYTES;
+        ElementType left = has_bytes ? TYPE_S8 : TYPE_S16, right = has_bytes ? TYPE_U8 : TYPE_S16;
+        int64_t sum = 0;
+        for (int at = 0; at < 4 / type_bytes(left); at++)
+            sum += bits_to_integer(left, load_bits(left, &x.bits, at)) *
+                   bits_to_integer(right, load_bits(right, &operands[1].bits, at));
+        return (Element){.bits = (uint32_t)sum};
+    }
     case OP_FMA:
         return (Element){.bits = multiply_add(type, operands)};
     default:

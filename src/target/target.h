@@ -13,6 +13,7 @@ enum { GPU_WARP_THREADS = 32, GPU_BLOCK_THREADS = 256, GPU_SHARED_BYTES = 48 << 
 typedef struct {
     int vector_bytes, vector_registers;
     int narrowest_masked_bytes;         // The smallest element that loads and stores can mask in hardware.
+    int narrowest_summed_bits;          // Of the parts of words that it multiplies and adds up at once, or 0.
     int64_t level1_bytes, level2_bytes; // Data caches of one core.
     double launch_cycles;               // To hand work to the other threads and wait for them.
     // The processor and features to generate code for, in LLVM's spelling.
@@ -21,8 +22,8 @@ typedef struct {
     int multiprocessors;
 } Target;
 
-// The machine that this process runs on. For tests, FUSEE_CPU=avx2 or sse2 describes an older one, and
-// FUSEE_CPU=miniature one with tiny caches and cheap threads, on which small arrays are tiled like large
+// The machine that this process runs on. For tests, FUSEE_CPU=avxvnni, avx2 or sse2 describes an older one,
+// and FUSEE_CPU=miniature one with tiny caches and cheap threads, on which small arrays are tiled like large
 // ones.
 Target target_host(void);
 // An NVIDIA GPU: "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", or any later one, for which the driver
