@@ -10,7 +10,7 @@ enum { FEWEST_PACKED_REUSES = 24 }; // A register tile's height is reuse enough,
 typedef struct {
     Target target;
     Opcode multiply; // Of the left operand by the right.
-} Lowering;
+} ContractionState;
 
 // The product's dimensions are numbered in the order that they are added.
 typedef struct {

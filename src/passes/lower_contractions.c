@@ -8,7 +8,7 @@
 #include "passes/passes.h"
 
 bool packs(const Builder *builder) {
-    return !((const Lowering *)builder->state)->target.multiprocessors;
+    return !((const ContractionState *)builder->state)->target.multiprocessors;
 }
 
 ElementType sum_type(const Node *node) {
@@ -41,7 +41,7 @@ static Node *spread(Builder *builder, const Product *product, const Factor *fact
 
 Node *build_sum(Builder *builder, const Product *product, const Factor *left, const Factor *right) {
     Node *first = spread(builder, product, left), *second = spread(builder, product, right);
-    Node *terms = build_binary(builder, ((const Lowering *)builder->state)->multiply, first, second);
+    Node *terms = build_binary(builder, ((const ContractionState *)builder->state)->multiply, first, second);
     Node *zero = build_splat(builder, (Shape){.type = terms->shape.type}, 0);
     return build_reduce(builder, OP_ADD, terms, zero, integers_of(&product->summed));
 }
@@ -87,7 +87,7 @@ static Node *lower(Builder *builder, const Node *node) {
 }
 
 bool lower_contractions(Module *module, const PassOptions *options, Error *error) {
-    Lowering lowering = {*options->target, OP_MULTIPLY};
+    ContractionState lowering = {*options->target, OP_MULTIPLY};
     return set_entry(module,
                      rewrite_graph(module, module->entry,
                                    (Rewrite){.rule = lower, .state = &lowering, .skip_scalar_graphs = true},

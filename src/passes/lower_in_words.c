@@ -84,7 +84,7 @@ static void narrow_to_one_column(const Node *node, IntegerBuffer *right, Integer
 
 static Node *contract(Builder *builder, const Node *node, Opcode multiply, Node *const *words,
                       Integers sizes) {
-    Lowering *lowering = builder->state;
+    ContractionState *lowering = builder->state;
     Node wide = *node;
     wide.operands = words;
     wide.shape = shape_of(TYPE_S32, sizes);
@@ -101,7 +101,7 @@ static bool fits(const Node *value, int bits, bool is_signed) {
 }
 
 Node *lower_in_words(Builder *builder, const Node *node) {
-    const Target *target = &((const Lowering *)builder->state)->target;
+    const Target *target = &((const ContractionState *)builder->state)->target;
     Node *left = node->operands[0], *right = node->operands[1];
     int dimensions[2] = {-1, -1};
     if (!target->narrowest_summed_bits || !type_is_integer(node->shape.type) ||
