@@ -1,11 +1,13 @@
 // Takes the stages in order. Each tries to join the kernels that make what it reads, then those that read
-// the same inputs, most shared bytes first. A merge stands if it makes no cycle, the stages can share a
-// kernel, and the kernel is cheaper than its parts. Every search is bounded, so the time is linear.
+// the same inputs, most shared bytes first. Small producers of a large stage wait until all others have had
+// their try, lest they fix a tile axis that shuts out the large ones. A merge stands if it makes no cycle,
+// the stages can share a kernel, and the kernel is cheaper than its parts. Every search is bounded, so the
+// time is linear.
 #include "fusion/groups.h"
 
 #include "base/integer.h"
 
-enum { CYCLE_SEARCH_BUDGET = 200, RECENT_SIBLINGS = 4, MOST_ATTEMPTS = 8 };
+enum { CYCLE_SEARCH_BUDGET = 200, RECENT_SIBLINGS = 4, MOST_ATTEMPTS = 8, URGENT_SHARE = 3 };
 
 // Prices are rough, and at a near tie one kernel is quicker to compile and to launch than two.
 static const double TOLERANCE = 1.03;
@@ -22,6 +24,7 @@ typedef struct {
     Group **groups;
     Nodes *readers; // The stages that read it, in order.
     int *readers_placed;
+    Nodes postponed; // The stages that have small producers left to try.
     int visit;
     Group *last_effect;
 } Grouper;
@@ -109,13 +112,13 @@ typedef struct {
 
 // Keeps the best few, in order.
 static void add_partner(Partners *partners, Group *group, int64_t bytes) {
-    for (int at = 0; at < partners->count; at++)
-        if (partners->items[at].group == group)
-            return;
-    if (group->outside ||
-        (partners->count == MOST_ATTEMPTS && partners->items[MOST_ATTEMPTS - 1].bytes >= bytes))
+    int at = 0;
+    while (at < partners->count && partners->items[at].group != group)
+        at++;
+    at = (int)smaller(at, MOST_ATTEMPTS - 1);
+    if (group->outside || (at < partners->count && partners->items[at].bytes >= bytes))
         return;
-    int at = partners->count < MOST_ATTEMPTS ? partners->count++ : MOST_ATTEMPTS - 1;
+    partners->count = (int)larger(partners->count, at + 1);
     for (; at && partners->items[at - 1].bytes < bytes; at--)
         partners->items[at] = partners->items[at - 1];
     partners->items[at] = (Partner){group, bytes};
@@ -143,13 +146,33 @@ static Partners find_partners(Grouper *grouper, const Stage *stage, bool with_si
     return partners;
 }
 
-static void join_partners(Grouper *grouper, const Stage *stage, bool with_siblings) {
+// Returns whether it left out any partner for having under `fewest_bytes`.
+static bool join_partners(Grouper *grouper, const Stage *stage, bool with_siblings, int64_t fewest_bytes) {
     Partners partners = find_partners(grouper, stage, with_siblings);
     for (int at = 0; at < partners.count; at++) {
         Group *group = group_of(grouper, stage->node), *other = current(partners.items[at].group);
+        if (group != other && partners.items[at].bytes < fewest_bytes)
+            return true;
         if (group != other && !has_detour(grouper, other, group) && !has_detour(grouper, group, other))
             try_merge(grouper, group, other);
     }
+    return false;
+}
+
+static bool join_producers(Grouper *grouper, const Stage *stage, bool with_siblings, int64_t fewest_bytes) {
+    bool has_more = join_partners(grouper, stage, with_siblings, fewest_bytes);
+    FOR_EACH (access,
+              stage->reads) // A packed operand is of most use in its reader's kernel, so it has waited.
+        if (access->source && access->source->opcode == OP_COPY)
+            join_partners(grouper, grouper->stages[access->source->id], false, fewest_bytes);
+    return has_more;
+}
+
+static int64_t fewest_urgent_bytes(const Grouper *grouper, const Stage *stage) {
+    int64_t most = shape_bytes(node_result_shape(stage->node, 0));
+    FOR_EACH (access, stage->reads)
+        most = larger(most, access->source ? shape_bytes(access->source->shape) : 0);
+    return most > grouper->scheduler->target->level2_bytes ? most / URGENT_SHARE : 0;
 }
 
 static void add_reader(Grouper *grouper, const Node *value, Group *reader) {
@@ -185,12 +208,8 @@ static void place_node(Grouper *grouper, const Node *node) {
     share_kernel(grouper->scheduler, 1, group->members.items, false, &alone);
     group->cycles = alone.cycles;
     arena_rewind(grouper->arena, mark);
-    // A packed operand is of most use in its reader's kernel, so the reader has the first try.
-    if (node->opcode != OP_COPY)
-        join_partners(grouper, stage, true);
-    FOR_EACH (access, stage->reads)
-        if (access->source && access->source->opcode == OP_COPY)
-            join_partners(grouper, grouper->stages[access->source->id], false);
+    if (node->opcode != OP_COPY && join_producers(grouper, stage, true, fewest_urgent_bytes(grouper, stage)))
+        PUSH(grouper->arena, &grouper->postponed, node);
 }
 
 static void heap_push(Arena *arena, Groups *heap, Group *group) {
@@ -304,6 +323,8 @@ bool form_groups(Scheduler *scheduler, const Graph *graph, Storage storage, Grou
     for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
         if (has_group(storage, graph->nodes[at]))
             place_node(&grouper, graph->nodes[at]);
+    for (int at = 0; at < grouper.postponed.count && !error->failed && arena_has_room(arena, error); at++)
+        join_producers(&grouper, grouper.stages[grouper.postponed.items[at]->id], false, 0);
     if (error->failed)
         return false;
     order_groups(&grouper, ordered);

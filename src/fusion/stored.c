@@ -12,10 +12,13 @@ enum {
     MOST_MOVEMENT_USES = 256,
     MOST_FUSED_OPERANDS = 4, // Of a concatenate. Its reader may have to evaluate them all.
     SEARCH_BUDGET = 400,
+    FAR_LOAD_FACTOR = 3,
+    FEWEST_FAR_ELEMENTS = 1 << 16,
 };
 
 typedef struct {
     Shape domain;
+    uint64_t ordered; // The dimensions that it reduces or scans, whose loops are innermost.
     int size;
     PairMap seen;
 } Consumer;
@@ -32,7 +35,8 @@ typedef struct {
     Scheduler *scheduler;
     Arena *arena;
     Storage storage;
-    Effort *cones; // What recomputing each node would take, its private producers included.
+    Effort *cones;      // What recomputing each node would take, its private producers included.
+    bool *reads_arrays; // Whether a node depends on more than iotas and scalars.
     Uses *uses;
     Use current;
     UnknownStarts starts;
@@ -126,6 +130,8 @@ static void pass_on(Chooser *chooser, const Node *node, Use use, bool is_root) {
 static double evaluations(Use use) {
     Shape domain = use.consumer->domain;
     double all = (double)shape_elements(domain), outer = 1;
+    if (use.point->dependencies & use.consumer->ordered)
+        return use.share * all;
     for (int at = 0; at < domain.rank && use.point->dependencies >> at; at++)
         outer *= (double)domain.sizes[at];
     return use.share * (outer == 1 ? 1 : outer * 256 <= all ? outer : all);
@@ -153,6 +159,10 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     if ((uses.count - 1) * cone.size > uses.count * load.size + 12)
         return true;
     double stage_overhead = 100;
+    if (!chooser->reads_arrays[node->id] &&
+        elements >=
+            FEWEST_FAR_ELEMENTS) // What comes from iotas alone, as a mask does, keeps the caches free.
+        load.work *= FAR_LOAD_FACTOR;
     return count * cone.work > elements * (cone.work + 1.5 * load.work) + count * load.work + stage_overhead;
 }
 
@@ -204,6 +214,7 @@ static void decide(Chooser *chooser, const Node *node) {
             prepare_update(chooser, node);
         Consumer *consumer = NEW(chooser->arena, Consumer);
         consumer->domain = stage_domain(node);
+        consumer->ordered = stage_ordered_dimensions(node);
         pass_on(chooser, node,
                 (Use){consumer, stage_unknown_point(&chooser->scheduler->pool, consumer->domain), 1}, true);
     } else {
@@ -220,12 +231,16 @@ bool choose_stored_values(Scheduler *scheduler, const Graph *graph, Storage *sto
                        .arena = arena,
                        .storage = *storage,
                        .cones = NEW_ARRAY(arena, Effort, graph->node_count),
+                       .reads_arrays = NEW_ARRAY(arena, bool, graph->node_count),
                        .uses = NEW_ARRAY(arena, Uses, graph->node_count)};
     chooser.starts = (UnknownStarts){.pool = &scheduler->pool, .visit = add_use, .state = &chooser};
     const int *use_counts = graph_count_uses(arena, graph);
     for (int at = 0; at < graph->node_count; at++) {
         const Node *node = graph->nodes[at];
         storage->stored[at] = is_always_stored(node);
+        chooser.reads_arrays[at] = storage->stored[at] && (node->results || node->shape.rank);
+        for (int operand = 0; operand < node->operand_count; operand++)
+            chooser.reads_arrays[at] |= chooser.reads_arrays[node->operands[operand]->id] && node->shape.rank;
         chooser.cones[at] = storage->stored[at] ? load_effort(node) : cone_of(&chooser, node, use_counts);
     }
     for (int at = 0; at < graph->result_count; at++)

@@ -122,7 +122,7 @@ void nest_move_axis(Nest *nest, int from, int to) {
     nest->axes.items[to] = moved;
 }
 
-static void order_axes(Nest *nest) {
+static void order_axes(const Target *target, Nest *nest, const Kernel *kernel) {
     Axis *axes = nest->axes.items;
     int kept = 0, lane = -1, side = -1;
     for (int at = 0; at < nest->axes.count; at++)
@@ -138,7 +138,13 @@ static void order_axes(Nest *nest) {
         return;
     if (kept < nest->axes.count) {
         // A register tile. The operand that fills the lanes is the larger, so it is the one kept in cache.
-        if (lane > side)
+        // Several panels of it go one at a time, unless they all fit.
+        int64_t bytes = nest->members.items[0]->stage->lane_bytes;
+        for (int at = side + 1; at < nest->axes.count; at++)
+            bytes *= axes[at].is_tiled ? kernel->tiling.block : axes[at].extent;
+        if (lane > side && bytes > target->level2_bytes / 4)
+            nest_move_axis(nest, side, lane);
+        else if (lane > side)
             nest_move_axis(nest, lane, side);
     } else if (axes[lane].is_tiled || axes[side].is_tiled) {
         // A transpose. Going along the tile's short side first finishes cache lines while they are near.
@@ -290,7 +296,7 @@ static void choose_unrolling(Nest *nest, const Kernel *kernel) {
 }
 
 void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel) {
-    order_axes(nest);
+    order_axes(scheduler->target, nest, kernel);
     choose_strip(scheduler->target, nest, kernel);
     choose_cuts(scheduler->arena, nest, kernel);
     choose_tails(nest, kernel);

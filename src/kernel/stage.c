@@ -299,12 +299,19 @@ static void describe_factors(Walk *walk, const Point *point) {
     }
 }
 
+uint64_t stage_ordered_dimensions(const Node *node) {
+    StageKind kind = node_stage_kind(node);
+    uint64_t ordered = 0;
+    for (int at = 0; (kind == STAGE_REDUCE || kind == STAGE_SCAN) && at < node->attributes[DIMENSIONS].count;
+         at++)
+        ordered |= (uint64_t)1 << node->attributes[DIMENSIONS].values[at];
+    return ordered;
+}
+
 static void describe_combiner(Walk *walk, const Point *point) {
     Stage *stage = walk->stage;
     const Node *node = stage->node;
-    Integers ordered = stage->kind == STAGE_UPDATE ? (Integers){0} : node->attributes[DIMENSIONS];
-    for (int at = 0; at < ordered.count; at++)
-        stage->ordered |= (uint64_t)1 << ordered.values[at];
+    stage->ordered = stage_ordered_dimensions(node);
     if (node->graph_count) {
         stage->is_monoid = stage->kind != STAGE_UPDATE && graph_monoid(node->graphs[0], &stage->monoid);
         add_effort(walk, point, scalar_graph_effort(walk->elements, node->graphs[0]),

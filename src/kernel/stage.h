@@ -16,6 +16,7 @@ typedef enum {
 // Any node whose kind is not STAGE_MAP must be stored.
 StageKind node_stage_kind(const Node *node);
 Shape stage_domain(const Node *node);
+uint64_t stage_ordered_dimensions(const Node *node); // Those of its domain that it reduces or scans.
 // What the stage reads at one point of its domain. For a map, that is node_reads. Otherwise it is one
 // element of each array that is reduced, scanned or written, followed by a reduce's initial values.
 Reads stage_reads(IndexPool *pool, const Node *node, const Point *point, StartReader starts);

@@ -18,6 +18,7 @@ enum {
     NEST_CODE_BUDGET = 500,
     MOST_CANDIDATES = 16,
     CALL_CYCLES = 40,
+    SPILLED_TILE_POSITIONS = 64,
     NOMINAL_THREADS = 4, // Fixed, as the schedule must not depend on the real number.
 };
 
@@ -224,6 +225,13 @@ static void choose_block(const Target *target, Kernel *kernel, int64_t granule, 
     kernel->cycles = elapsed_cycles(target, kernel, work);
 }
 
+static int count_products(const Kernel *kernel) {
+    int count = 0;
+    for (const Member *member = kernel->members; member < kernel->members + kernel->member_count; member++)
+        count += member->stage->factor_dimensions[0] && !member->stage->is_plain;
+    return count;
+}
+
 static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) {
     const Target *target = scheduler->target;
     if (!form_nests(scheduler, kernel))
@@ -243,6 +251,12 @@ static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) 
     if (kernel->nests.count > 1) {
         largest =
             (int64_t)fmax(fmin((double)target->level2_bytes / 2 / fmax(local_bytes, 1), (double)largest), 1);
+        // Tiles of a few rows would each fetch all of both products' other operands, which is worse than
+        // spilling.
+        double spilled = 4 * (double)target->level2_bytes / fmax(local_bytes, 1);
+        if (count_products(kernel) > 1)
+            largest = larger(largest,
+                             smaller(smaller(SPILLED_TILE_POSITIONS, kernel->tiling.run), (int64_t)spilled));
         snug = (int64_t)((double)target->level1_bytes / 2 / (local_bytes + bytes_per_position(kernel) + 1));
     }
     choose_block(target, kernel, choose_all_vectors(scheduler, kernel, smaller(snug, largest), largest),

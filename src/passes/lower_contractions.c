@@ -46,6 +46,11 @@ Node *build_sum(Builder *builder, const Product *product, const Factor *left, co
     return build_reduce(builder, OP_ADD, terms, zero, integers_of(&product->summed));
 }
 
+int64_t panel_width(const Builder *builder, ElementType type) {
+    const Target *target = &((const ContractionState *)builder->state)->target;
+    return (int64_t)target->vector_registers / 8 * target->vector_bytes / type_bytes(type);
+}
+
 void pack(Builder *builder, Factor *factor) {
     IntegerBuffer order = {0};
     int64_t places[MAX_RANK];

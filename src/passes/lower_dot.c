@@ -10,7 +10,8 @@ typedef struct {
     Integers batch, contracting;
     IntegerBuffer free;
     int64_t free_elements;
-    int contiguous;
+    int contiguous, added;
+    bool has_panels; // Its last free dimension is a panel's width.
 } Side;
 
 static Side open_side(Node *operand, Integers batch, Integers contracting) {
@@ -24,9 +25,10 @@ static Side open_side(Node *operand, Integers batch, Integers contracting) {
     return side;
 }
 
-static void add_free_dimensions(Product *product, Side *side) {
-    for (int at = 0; at < side->free.count; at++) {
-        int64_t dimension = side->free.values[at];
+// Adds those before `end` that it has not added yet.
+static void add_free_dimensions(Product *product, Side *side, int end) {
+    while (side->added < end) {
+        int64_t dimension = side->free.values[side->added++];
         side->factor.places[dimension] =
             add_dimension(product, side->factor.value->shape.sizes[dimension], false);
     }
@@ -44,6 +46,26 @@ static void add_summed_dimensions(Product *product, Side *leader, Side *other) {
 
 static bool runs_along_sum(const Side *side) {
     return integers_find(side->contracting, side->contiguous) >= 0;
+}
+
+static Integers after_split(Arena *arena, Integers dimensions, int64_t split) {
+    int64_t *values = NEW_ARRAY(arena, int64_t, dimensions.count);
+    for (int at = 0; at < dimensions.count; at++)
+        values[at] = dimensions.values[at] + (dimensions.values[at] > split);
+    return (Integers){dimensions.count, values};
+}
+
+// A register tile goes down a few columns. If those are packed on their own, it reads them in one stream, in
+// whatever kernel the copy is made.
+static void split_into_panels(Builder *builder, Side *side, ElementType type) {
+    int64_t width = panel_width(builder, type), last = side->free.values[side->free.count - 1];
+    int64_t size = side->factor.value->shape.sizes[last];
+    if (size % width || size == width)
+        return;
+    *side = open_side(split_dimension(builder, side->factor.value, last, size / width),
+                      after_split(builder->arena, side->batch, last),
+                      after_split(builder->arena, side->contracting, last));
+    side->has_panels = true;
 }
 
 static void widen(Builder *builder, Side *side, ElementType type, bool is_packed) {
@@ -72,6 +94,7 @@ Node *lower_dot(Builder *builder, const Node *node) {
     // The right side goes in the lanes. If it would have to be transposed, let that fall to the smaller side.
     bool is_swapped = packs(builder) && runs_along_sum(&right) &&
                       left.free_elements >= FEWEST_PACKED_REUSES &&
+                      shape_elements(node->shape) < shape_elements(right.factor.value->shape) &&
                       right.free_elements > (runs_along_sum(&left) ? 2 : 1) * left.free_elements;
     if (is_swapped) {
         Side kept = left;
@@ -85,6 +108,8 @@ Node *lower_dot(Builder *builder, const Node *node) {
                         columns * type_bytes(type) > LONGEST_UNPACKED_ROW_BYTES);
     bool packs_left =
         packs(builder) && columns >= FEWEST_PACKED_REUSES && left.factor.value->shape.type != type;
+    if (packs_right)
+        split_into_panels(builder, &right, type);
     // The dimensions come in the order in which the larger operand is best read.
     Side *leader = packs_right || rows > columns ? &left : &right, *other = leader == &left ? &right : &left;
     bool sums_last =
@@ -97,10 +122,12 @@ Node *lower_dot(Builder *builder, const Node *node) {
             add_dimension(&product, node->shape.sizes[at], false);
     if (sums_first)
         add_summed_dimensions(&product, leader, other);
-    add_free_dimensions(&product, &left);
+    add_free_dimensions(&product, &left, left.free.count);
+    if (right.has_panels)
+        add_free_dimensions(&product, &right, right.free.count - 1);
     if (!sums_first && !sums_last)
         add_summed_dimensions(&product, leader, other);
-    add_free_dimensions(&product, &right);
+    add_free_dimensions(&product, &right, right.free.count);
     if (sums_last)
         add_summed_dimensions(&product, leader, other);
 
