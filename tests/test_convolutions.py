@@ -3,9 +3,10 @@
 import math
 import random
 import re
+import subprocess
 
 import pytest
-from command import check, output_of
+from command import FUSEE, check, output_of
 from generator.windows import Window, window_sizes, window_text
 
 TARGETS = ["cpu", "cuda-sim"]
@@ -83,3 +84,87 @@ def test_a_dilated_input_multiplies_no_inserted_zero(tmp_path, target, size, spa
     hlo = output_of("compile", path, "--emit", "hlo", "--target", target)
     assert sum(map(math.prod, products(hlo))) == 2 * 3 * 5 * 7 * 6 * size * size
     check([path], "--target", target)
+
+
+def test_too_many_phases_keep_their_holes(tmp_path):
+    windows = [Window(3, 1, 2, 2, base_dilation=1100), Window(40, 1, 70, 70, base_dilation=160, dilation=2)]
+    check(write(tmp_path, [convolution("b0f_0io->b0f", 1, 2, 3, [3], [window]) for window in windows]))
+
+
+@pytest.mark.parametrize("machine", ["native", "avx2", "cuda-sim"])
+def test_every_remainder_of_the_sizes(tmp_path, machine):
+    bodies = []
+    for step in range(1, 18):  # Each size meets every remainder of 16, beside different ones of the others.
+        width, inputs, outputs = 2 + step, 1 + step * 5 % 17, 16 + step * 7 % 17
+        labels = [CHANNELS_LAST, CHANNELS_FIRST][step % 2]
+        kind = "f16" if machine == "cuda-sim" else "f32"
+        window = Window(3, 1 + step % 3 // 2, 1, 1, base_dilation=1 + step % 5 // 4)
+        bodies.append(convolution(labels, 1, inputs, outputs, [2, width], [window] * 2, kind))
+        if machine != "cuda-sim" or step % 4 == 0:
+            bodies.append(convolution(labels, 1, 1, 1, [3, width], [window] * 2, kind, groups=outputs))
+    target = "cuda-sim" if machine == "cuda-sim" else "cpu"
+    check(write(tmp_path, bodies), "--target", target, FUSEE_CPU=machine)
+
+
+def test_a_wide_kernel_goes_in_panels(tmp_path):
+    (path,) = write(tmp_path, [convolution(CHANNELS_FIRST, 2, 5, 192, [5, 5], [Window(3, 1, 1, 1)] * 2)])
+    assert "f32[12,5,3,3,16] " in output_of("compile", path, "--emit", "hlo", FUSEE_CPU="avx2")
+    check([path], FUSEE_CPU="avx2")
+
+
+def chain(kind):
+    """Channels-first, with a bias, a residual, a concatenate and pooling between its convolutions."""
+    same = f"window={{size=3x3 pad=1_1x1_1}}, dim_labels={CHANNELS_FIRST}"
+    image = f"{kind}[3,48,6,10]"
+    return f"""HloModule chain
+    max {{ a = {kind}[] parameter(0)  b = {kind}[] parameter(1)  ROOT c = {kind}[] maximum(a, b) }}
+    ENTRY main {{
+        x = {kind}[3,16,6,10] parameter(0)  bias = {kind}[48] parameter(1)
+        u = {kind}[48,16,3,3] parameter(2)  v = {kind}[48,48,3,3] parameter(3)
+        w = {kind}[32,96,3,3] parameter(4)
+        first = {image} convolution(x, u), {same}
+        biases = {image} broadcast(bias), dimensions={{1}}
+        sum = {image} add(first, biases)  squashed = {image} tanh(sum)
+        second = {image} convolution(squashed, v), {same}
+        residual = {image} add(second, squashed)
+        both = {kind}[3,96,6,10] concatenate(residual, first), dimensions={{1}}
+        least = {kind}[] constant(-inf)
+        pooled = {kind}[3,96,3,5] reduce-window(both, least), window={{size=1x1x2x2 stride=1x1x2x2}},
+            to_apply=max
+        ROOT third = {kind}[3,32,3,5] convolution(pooled, w), {same}
+    }}"""
+
+
+def transposed_images(hlo):
+    return set(re.findall(r"\[(3,[\d,]+)\] transpose\(", hlo))
+
+
+@pytest.mark.parametrize("kind", ["f16", "bf16"])
+def test_tensor_cores_run_a_chain_channels_last(tmp_path, kind):
+    path = tmp_path / "chain.hlo"
+    path.write_text(chain(kind))
+    compile_to = ("compile", path, "--target", "cuda-sim", "--emit")
+    assert transposed_images(output_of(*compile_to, "hlo")) == {"3,6,10,16", "3,32,3,5"}
+    assert output_of(*compile_to, "kernels").count("on tensor cores") == 3
+    assert "mma.sync" in output_of(*compile_to, "ptx")
+    kept = output_of(*compile_to, "hlo", "--conv-layout", "keep")
+    assert "transpose(" not in kept
+    assert output_of(*compile_to, "hlo", FUSEE_CONV_LAYOUT="keep") == kept
+    assert output_of(*compile_to, "hlo", "--conv-layout", "auto", FUSEE_CONV_LAYOUT="keep") != kept
+    check([path], "--target", "cuda-sim")
+
+
+def test_a_cpu_runs_a_chain_of_small_images_channels_last(tmp_path):
+    path = tmp_path / "chain.hlo"
+    path.write_text(chain("f32"))
+    hlo = output_of("compile", path, "--emit", "hlo")
+    assert {sizes for sizes in transposed_images(hlo) if sizes.startswith(("3,48,6", "3,96,3,5"))} == set()
+    assert "f32[3,6,10,48] tanh(" in hlo
+    assert "f32[3,48,6,10] tanh(" in output_of("compile", path, "--emit", "hlo", "--conv-layout", "keep")
+    check([path])
+
+
+def test_an_unknown_layout_is_refused():
+    done = subprocess.run([FUSEE, "run", "x.hlo", "--conv-layout", "last"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "--conv-layout must be auto or keep, not 'last'" in done.stderr

@@ -60,5 +60,6 @@ def test_a_convolution_pads_as_it_loads(tmp_path, kind, labels, x, w, y):
         f"""x = {kind}{x} parameter(0)  w = {kind}{w} parameter(1)
         ROOT y = {kind}{y} convolution(x, w), window={{size=3x3 pad=1_1x1_1}}, dim_labels={labels}""",
     )
-    assert counts["kernels"] == 1
+    assert "= pad ->" not in schedule
+    assert counts["kernels"] == (3 if kind == "f16" and labels.startswith("bf") else 1)  # Two transpose.
     assert ("tensor cores" in schedule) == (kind == "f16")

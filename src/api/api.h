@@ -43,6 +43,7 @@ typedef struct {
     int threads;
     // Trades speed for finding faults: folds no constants, verifies after each pass, and runs guarded.
     bool checked;
+    bool keeps_layouts;
     FfiRegistry registry; // Of handlers for custom calls.
 } CompileOptions;
 
@@ -52,6 +53,8 @@ FuseeModule *api_retain(const FuseeModule *module);
 
 // Sets the back end, and the architecture if the name has one, as "cuda:sm_80" does. It points into `name`.
 bool api_choose_target(const char *name, CompileOptions *options, Error *error);
+// `name` is "auto" or "keep". NULL stands for the variable FUSEE_CONV_LAYOUT, or "auto" without it.
+bool api_choose_layouts(const char *name, CompileOptions *options, Error *error);
 // Finds the device and starts its driver, which api_compile would otherwise do.
 bool api_open_target(CompileOptions options, Error *error);
 bool api_describe_target(CompileOptions options, Target *target, Error *error); // Opens it too.

@@ -24,6 +24,16 @@ bool api_choose_target(const char *name, CompileOptions *options, Error *error) 
     return fail(error, "unknown target '%s': expected cpu, cuda, cuda-sim or reference", name);
 }
 
+bool api_choose_layouts(const char *name, CompileOptions *options, Error *error) {
+    const char *choice = name ? name : getenv("FUSEE_CONV_LAYOUT");
+    if (!name && (!choice || !*choice))
+        choice = "auto";
+    options->keeps_layouts = strcmp(choice, "keep") == 0;
+    return options->keeps_layouts || strcmp(choice, "auto") == 0 ||
+           fail(error, "%s must be auto or keep, not '%s'", name ? "--conv-layout" : "FUSEE_CONV_LAYOUT",
+                choice);
+}
+
 static bool describe(CompileOptions options, bool will_run, Target *target, Error *error) {
     const BackEnd *back_end = options.back_end;
     if (options.architecture && !back_end->is_gpu)
@@ -43,7 +53,8 @@ bool api_open_target(CompileOptions options, Error *error) {
 // The caller releases `optimised`, even after a failure.
 static bool optimise(Module *optimised, const FuseeModule *module, const Target *target,
                      CompileOptions options, Error *error) {
-    PassOptions passes = {.target = target, .fold_constants = !options.checked};
+    PassOptions passes = {
+        .target = target, .fold_constants = !options.checked, .keeps_layouts = options.keeps_layouts};
     return pipeline_open(optimised, &module->source, error) &&
            pipeline_run(optimised, &passes, options.checked, error);
 }

@@ -47,6 +47,7 @@ bool fusee_print(const FuseeModule *module, const char *target, const char *form
     enter(&call);
     CompileOptions options = {0};
     bool printed = api_choose_target(target, &options, &call.error) &&
+                   api_choose_layouts(NULL, &options, &call.error) &&
                    api_print(module, options, form ? form : "", stream, &call.error) &&
                    ((fflush(stream) == 0 && !ferror(stream)) || fail(&call.error, "cannot write: %m"));
     return leave(&call, printed, error);
@@ -58,7 +59,7 @@ FuseeExecutable *fusee_compile(const FuseeModule *module, const char *target, in
     enter(&call);
     CompileOptions options = {.threads = threads};
     FuseeExecutable *executable = NULL;
-    if (api_choose_target(target, &options, &call.error))
+    if (api_choose_target(target, &options, &call.error) && api_choose_layouts(NULL, &options, &call.error))
         executable = api_compile(module, options, &call.error);
     leave(&call, executable, error);
     return executable;

@@ -15,6 +15,7 @@ typedef struct {
 static const Pass pipeline[] = {
     {"inline", inline_calls},
     {"split-complex", split_complex},
+    {"assign-layouts", assign_layouts},
     {"decompose", decompose},
     {"simplify", simplify},
     {"lower-contractions", lower_contractions},

@@ -43,7 +43,7 @@ static const Verb verbs[] = {
      verb_compile},
 };
 
-typedef enum { INPUT, SEED, OUTPUT, JSON, EMIT, TARGET, ARCH, THREADS, HELP, FLAG_COUNT } Flag;
+typedef enum { INPUT, SEED, OUTPUT, JSON, EMIT, TARGET, ARCH, THREADS, CONV_LAYOUT, HELP, FLAG_COUNT } Flag;
 
 static const struct {
     const char *name, *value;
@@ -58,6 +58,8 @@ static const struct {
     [TARGET] = {"target", "NAME", EVERY_VERB, "cpu (default), cuda, cuda-sim or reference"},
     [ARCH] = {"arch", "NAME", EVERY_VERB, "a GPU's: sm_80 or later (default: the device's, or sm_90)"},
     [THREADS] = {"threads", "N", EVERY_VERB, "use at most N threads (default: all that the process may use)"},
+    [CONV_LAYOUT] = {"conv-layout", "HOW", EVERY_VERB,
+                     "auto (default), or keep the program's layouts around convolutions"},
     [HELP] = {"help", "", EVERY_VERB, "print this help"},
 };
 
@@ -67,9 +69,10 @@ static void print_overview(FILE *stream) {
           stream);
     for (int at = 0; at < COUNT_OF(verbs); at++)
         fprintf(stream, "  %-8s %-17s %s\n", verbs[at].name, verbs[at].operands, verbs[at].purpose);
-    fputs("\nAll take --target cpu|cuda|cuda-sim|reference, --arch sm_NN and --threads N.\n"
-          "'fusee COMMAND --help' lists a command's options, and 'fusee --version' prints the version.\n",
-          stream);
+    fputs(
+        "\nAll take --target cpu|cuda|cuda-sim|reference, --arch sm_NN, --threads N and --conv-layout keep.\n"
+        "'fusee COMMAND --help' lists a command's options, and 'fusee --version' prints the version.\n",
+        stream);
 }
 
 static void print_help(const Verb *verb) {
@@ -77,7 +80,7 @@ static void print_help(const Verb *verb) {
            verb->purpose, verb->details);
     for (int at = 0; at < FLAG_COUNT; at++)
         if (flags[at].verbs & verb->bit)
-            printf("  --%s %-*s %s\n", flags[at].name, 13 - (int)strlen(flags[at].name), flags[at].value,
+            printf("  --%s %-*s %s\n", flags[at].name, 15 - (int)strlen(flags[at].name), flags[at].value,
                    flags[at].purpose);
 }
 
@@ -110,6 +113,8 @@ static bool set_flag(Options *options, Flag flag, char *value, Error *error) {
     case ARCH:
         options->compile.architecture = value;
         return true;
+    case CONV_LAYOUT:
+        return api_choose_layouts(value, &options->compile, error);
     case THREADS:
         if (!parse_number(flag, value, 1, MAX_THREADS, &threads, error))
             return false;
@@ -124,6 +129,8 @@ static bool set_flag(Options *options, Flag flag, char *value, Error *error) {
 // `arguments` starts at the verb.
 static bool perform(const Verb *verb, int count, char **arguments, Options *options, Failure *failure) {
     Error *error = &failure->error;
+    if (!api_choose_layouts(NULL, &options->compile, error))
+        return false;
     struct option known[FLAG_COUNT + 1] = {0};
     for (int at = 0, used = 0; at < FLAG_COUNT; at++)
         if (flags[at].verbs & verb->bit)

@@ -8,6 +8,16 @@
 
 enum { LARGEST_SPLIT_DILATION = 1024 };
 
+IntegerBuffer with_last(const IntegerBuffer *list, int64_t item) {
+    IntegerBuffer moved = {0};
+    for (int at = 0; at < list->count; at++)
+        if (list->values[at] != item)
+            append(&moved, list->values[at]);
+    if (moved.count < list->count)
+        append(&moved, item);
+    return moved;
+}
+
 static IntegerBuffer roles_of(Integers labels, int first, int second, int spatial, int grouped) {
     IntegerBuffer roles = {0};
     for (int at = 0; at < labels.count; at++) {

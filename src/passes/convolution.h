@@ -35,6 +35,9 @@ typedef struct {
     IntegerBuffer input, kernel, result;
 } Convolution;
 
+// The list with this item, if it has it, moved to the end.
+IntegerBuffer with_last(const IntegerBuffer *list, int64_t item);
+
 Convolution describe_convolution(const Node *node);
 // Whether it has more taps than positions, as when an image is the kernel and the result is the weights.
 bool is_kernel_gradient(const Convolution *convolution);

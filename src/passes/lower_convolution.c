@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     Builder *builder;
+    const Target *target;
     Convolution convolution;
     ElementType type; // Of the sums.
     int lane_role;    // -1 on a GPU.
@@ -27,20 +28,10 @@ typedef struct {
     Array input, kernel;
     int64_t origins[MOST_SPATIAL]; // Where the padded input starts.
     IntegerBuffer interleaved;     // The result's roles, with its phases and panels.
-} Lowering;
+} Plan;
 
 static int find_role(const IntegerBuffer *roles, int64_t role) {
     return integers_find(integers_of(roles), role);
-}
-
-static IntegerBuffer with_role_last(const IntegerBuffer *roles, int64_t role) {
-    IntegerBuffer moved = {0};
-    for (int at = 0; at < roles->count; at++)
-        if (roles->values[at] != role)
-            append(&moved, roles->values[at]);
-    if (moved.count < roles->count)
-        append(&moved, role);
-    return moved;
 }
 
 // Gives the array exactly these roles. Those that it gains or loses have size 1.
@@ -60,14 +51,14 @@ static Array arrange(Builder *builder, const Array *array, const IntegerBuffer *
 }
 
 // Tensor cores take narrow operands, so a GPU widens only what it multiplies.
-static Array open_operand(const Lowering *lowering, int operand, const IntegerBuffer *roles) {
-    Builder *builder = lowering->builder;
-    Node *value = lowering->convolution.node->operands[operand];
+static Array open_operand(const Plan *plan, int operand, const IntegerBuffer *roles) {
+    Builder *builder = plan->builder;
+    Node *value = plan->convolution.node->operands[operand];
     if (packs(builder))
-        value = build_convert(builder, value, lowering->type);
+        value = build_convert(builder, value, plan->type);
     int group = find_role(roles, ROLE_GROUP);
     if (group >= 0)
-        value = split_dimension(builder, value, group, lowering->convolution.sizes[ROLE_GROUP]);
+        value = split_dimension(builder, value, group, plan->convolution.sizes[ROLE_GROUP]);
     return (Array){value, *roles};
 }
 
@@ -114,21 +105,21 @@ static int64_t count_rows(const Convolution *convolution) {
 }
 
 // One padded input, which holds all that any phase reads.
-static void prepare_input(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    const Convolution *convolution = &lowering->convolution;
-    Array input = open_operand(lowering, 0, &convolution->input);
-    int last = lowering->lane_role - (role_is_among(lowering->lane_role, ROLE_TAP) ? MOST_SPATIAL : 0);
+static void prepare_input(Plan *plan) {
+    Builder *builder = plan->builder;
+    const Convolution *convolution = &plan->convolution;
+    Array input = open_operand(plan, 0, &convolution->input);
+    int last = plan->lane_role - (role_is_among(plan->lane_role, ROLE_TAP) ? MOST_SPATIAL : 0);
     bool is_moved =
         find_role(&input.roles, last) >= 0 && contiguous_role(convolution, &convolution->input) != last;
     if (is_moved) {
-        IntegerBuffer roles = with_role_last(&input.roles, last);
+        IntegerBuffer roles = with_last(&input.roles, last);
         input = arrange(builder, &input, &roles);
     }
     IntegerBuffer low = repeated(0, input.roles.count), high = low, holes = low;
     bool is_padded = false;
     for (int dimension = 0; dimension < convolution->spatial; dimension++) {
-        const Phases *phases = &lowering->phases[dimension];
+        const Phases *phases = &plan->phases[dimension];
         int64_t start = INT64_MAX, end = INT64_MIN;
         for (const Run *run = phases->runs; run < phases->runs + phases->run_count; run++)
             if (run->taps) {
@@ -139,7 +130,7 @@ static void prepare_input(Lowering *lowering) {
         if (start > end)
             continue;
         int at = find_role(&input.roles, ROLE_POSITION + dimension);
-        lowering->origins[dimension] = start;
+        plan->origins[dimension] = start;
         low.values[at] = -start;
         high.values[at] = end - (input.value->shape.sizes[at] - 1) * (phases->holes + 1) - 1;
         holes.values[at] = phases->holes;
@@ -153,42 +144,41 @@ static void prepare_input(Lowering *lowering) {
     if (is_moved ||
         (input.value->shape.type != convolution->node->operands[0]->shape.type && is_reused && !is_padded))
         input.value = build_unary(builder, OP_COPY, input.value);
-    lowering->input = input;
+    plan->input = input;
 }
 
-static void prepare_kernel(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    const Convolution *convolution = &lowering->convolution;
+static void prepare_kernel(Plan *plan) {
+    Builder *builder = plan->builder;
+    const Convolution *convolution = &plan->convolution;
     const Node *node = convolution->node;
-    Array kernel = open_operand(lowering, 1, &convolution->kernel);
+    Array kernel = open_operand(plan, 1, &convolution->kernel);
     IntegerBuffer reversed = {0}, roles = {0};
     for (int at = 0; at < kernel.roles.count; at++) {
         int64_t role = kernel.roles.values[at];
         if (role_is_among(role, ROLE_TAP) && node->attributes[WINDOW_REVERSALS].values[role - ROLE_TAP])
             append(&reversed, at);
-        if (role == ROLE_OUTPUT && lowering->panels > 1)
+        if (role == ROLE_OUTPUT && plan->panels > 1)
             append(&roles, ROLE_PANEL);
         append(&roles, role);
     }
     kernel.value = build_reverse(builder, kernel.value, integers_of(&reversed));
-    if (lowering->panels > 1)
-        kernel.value =
-            split_dimension(builder, kernel.value, find_role(&roles, ROLE_PANEL), lowering->panels);
-    lowering->kernel = (Array){kernel.value, roles};
+    if (plan->panels > 1)
+        kernel.value = split_dimension(builder, kernel.value, find_role(&roles, ROLE_PANEL), plan->panels);
+    plan->kernel = (Array){kernel.value, roles};
 }
 
 // The product's dimensions. Those of the result keep its order, and the terms take the input's. Phases stand
 // before the output features, which they extend.
-static IntegerBuffer order_product(const Lowering *lowering) {
-    const Convolution *convolution = &lowering->convolution;
-    int lane = lowering->lane_role;
-    IntegerBuffer kept = with_role_last(&convolution->result, lane), order = {0};
-    if (lowering->panels > 1)
+static IntegerBuffer order_product(const Plan *plan) {
+    const Convolution *convolution = &plan->convolution;
+    int lane = plan->lane_role;
+    IntegerBuffer kept = with_last(&convolution->result, lane), order = {0};
+    if (plan->panels > 1)
         append(&order, ROLE_PANEL);
     for (int at = 0; at <= kept.count; at++) {
-        for (int term = 0; at == kept.count - !role_is_summed(lane) && term < lowering->input.roles.count;
+        for (int term = 0; at == kept.count - !role_is_summed(lane) && term < plan->input.roles.count;
              term++) {
-            int64_t role = lowering->input.roles.values[term];
+            int64_t role = plan->input.roles.values[term];
             if (role == ROLE_INPUT || role_is_among(role, ROLE_POSITION))
                 append(&order, role == ROLE_INPUT ? role : role + MOST_SPATIAL);
         }
@@ -201,50 +191,49 @@ static IntegerBuffer order_product(const Lowering *lowering) {
     return order;
 }
 
-static bool packs_kernel(const Lowering *lowering) {
-    const Convolution *convolution = &lowering->convolution;
-    int lane = lowering->lane_role;
-    return packs(lowering->builder) &&
-           (convolution->node->operands[1]->shape.type != lowering->type || lowering->panels > 1 ||
+static bool packs_kernel(const Plan *plan) {
+    const Convolution *convolution = &plan->convolution;
+    int lane = plan->lane_role;
+    return packs(plan->builder) &&
+           (convolution->node->operands[1]->shape.type != plan->type || plan->panels > 1 ||
             (find_role(&convolution->kernel, lane) >= 0 &&
              contiguous_role(convolution, &convolution->kernel) != lane));
 }
 
-static Factor factor_of(const Lowering *lowering, const Array *array, const int64_t *places) {
-    Factor factor = {.value = build_convert(lowering->builder, array->value, lowering->type)};
+static Factor factor_of(const Plan *plan, const Array *array, const int64_t *places) {
+    Factor factor = {.value = build_convert(plan->builder, array->value, plan->type)};
     for (int at = 0; at < array->roles.count; at++)
         factor.places[at] = places[array->roles.values[at]];
     return factor;
 }
 
-// The results of one run from each dimension, with the roles of lowering->interleaved.
-static Node *build_piece(Lowering *lowering, const Run *const *runs) {
-    Builder *builder = lowering->builder;
+// The results of one run from each dimension, with the roles of plan->interleaved.
+static Node *build_piece(Plan *plan, const Run *const *runs) {
+    Builder *builder = plan->builder;
     int64_t sizes[ROLE_COUNT], places[ROLE_COUNT];
     for (int role = 0; role < ROLE_COUNT; role++)
-        sizes[role] = lowering->convolution.sizes[role];
-    sizes[ROLE_PANEL] = lowering->panels;
-    sizes[ROLE_OUTPUT] /= lowering->panels;
+        sizes[role] = plan->convolution.sizes[role];
+    sizes[ROLE_PANEL] = plan->panels;
+    sizes[ROLE_OUTPUT] /= plan->panels;
     Slide windows[MOST_SPATIAL], taps[MOST_SPATIAL];
     IntegerBuffer descending = {0};
     bool is_zero = false, takes_all_taps = true;
-    for (int at = 0; at < lowering->convolution.spatial; at++) {
-        const Phases *phases = &lowering->phases[at];
+    for (int at = 0; at < plan->convolution.spatial; at++) {
+        const Phases *phases = &plan->phases[at];
         const Run *run = runs[at];
         sizes[ROLE_POSITION + at] = phases->positions;
         sizes[ROLE_TAP + at] = run->taps;
         sizes[ROLE_PHASE + at] = run->phases;
         is_zero |= !run->taps;
-        takes_all_taps &= run->phases == 1 && run->taps == lowering->convolution.sizes[ROLE_TAP + at];
-        windows[at] = (Slide){run->offset - lowering->origins[at], phases->positions, phases->stride,
-                              run->taps, phases->dilation};
+        takes_all_taps &= run->phases == 1 && run->taps == plan->convolution.sizes[ROLE_TAP + at];
+        windows[at] = (Slide){run->offset - plan->origins[at], phases->positions, phases->stride, run->taps,
+                              phases->dilation};
         taps[at] = (Slide){run->first_tap + smaller(run->tap_step, 0) * (run->phases - 1), run->phases,
                            larger(llabs(run->tap_step), 1), run->taps, phases->tap_stride};
         if (run->tap_step < 0)
-            append(&descending, find_role(&lowering->kernel.roles, ROLE_TAP + at));
+            append(&descending, find_role(&plan->kernel.roles, ROLE_TAP + at));
     }
-    IntegerBuffer order = is_zero ? lowering->interleaved : order_product(lowering), kept = {0},
-                  kept_sizes = {0};
+    IntegerBuffer order = is_zero ? plan->interleaved : order_product(plan), kept = {0}, kept_sizes = {0};
     Product product = {0};
     for (int at = 0; at < order.count; at++) {
         int64_t role = order.values[at];
@@ -255,72 +244,72 @@ static Node *build_piece(Lowering *lowering, const Run *const *runs) {
         }
     }
     if (is_zero)
-        return build_splat(builder, shape_of(lowering->type, integers_of(&kept_sizes)), 0);
+        return build_splat(builder, shape_of(plan->type, integers_of(&kept_sizes)), 0);
 
-    Array input = slide(builder, &lowering->input, windows, ROLE_POSITION, ROLE_POSITION, ROLE_TAP);
-    Array kernel = takes_all_taps ? lowering->kernel
-                                  : slide(builder, &lowering->kernel, taps, ROLE_TAP, ROLE_PHASE, ROLE_TAP);
+    Array input = slide(builder, &plan->input, windows, ROLE_POSITION, ROLE_POSITION, ROLE_TAP);
+    Array kernel =
+        takes_all_taps ? plan->kernel : slide(builder, &plan->kernel, taps, ROLE_TAP, ROLE_PHASE, ROLE_TAP);
     kernel.value = build_reverse(builder, kernel.value, integers_of(&descending));
-    Factor left = factor_of(lowering, &input, places), right = factor_of(lowering, &kernel, places);
-    if (packs_kernel(lowering))
+    Factor left = factor_of(plan, &input, places), right = factor_of(plan, &kernel, places);
+    if (packs_kernel(plan))
         pack(builder, &right);
     Node *sum = build_reshape(builder, build_sum(builder, &product, &left, &right), integers_of(&kept_sizes));
-    return arrange(builder, &(Array){sum, kept}, &lowering->interleaved).value;
+    return arrange(builder, &(Array){sum, kept}, &plan->interleaved).value;
 }
 
 // Joins the pieces of all runs from this dimension on.
-static Node *build_pieces(Lowering *lowering, const Run **runs, int dimension) {
-    if (dimension == lowering->convolution.spatial)
-        return build_piece(lowering, runs);
-    const Phases *phases = &lowering->phases[dimension];
+static Node *build_pieces(Plan *plan, const Run **runs, int dimension) {
+    if (dimension == plan->convolution.spatial)
+        return build_piece(plan, runs);
+    const Phases *phases = &plan->phases[dimension];
     Node *pieces[MOST_RUNS];
     for (int at = 0; at < phases->run_count; at++) {
         runs[dimension] = &phases->runs[at];
-        pieces[at] = build_pieces(lowering, runs, dimension + 1);
+        pieces[at] = build_pieces(plan, runs, dimension + 1);
     }
-    return build_concatenate(lowering->builder, phases->run_count, pieces,
-                             find_role(&lowering->interleaved, ROLE_PHASE + dimension));
+    return build_concatenate(plan->builder, phases->run_count, pieces,
+                             find_role(&plan->interleaved, ROLE_PHASE + dimension));
 }
 
 // Panels as wide as a register tile are read in order. They are worth a copy of their own only for many rows.
-static int64_t count_panels(const Lowering *lowering) {
-    const Target *target = lowering->builder->state;
-    int64_t row_bytes = lowering->convolution.sizes[ROLE_OUTPUT] * type_bytes(lowering->type);
+static int64_t count_panels(const Plan *plan) {
+    const Target *target = plan->target;
+    int64_t row_bytes = plan->convolution.sizes[ROLE_OUTPUT] * type_bytes(plan->type);
     int64_t panel_bytes = target->vector_bytes * target->vector_registers / 8;
-    if (lowering->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes ||
-        row_bytes <= LONGEST_UNPACKED_ROW_BYTES)
+    if (plan->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes || row_bytes <= LONGEST_UNPACKED_ROW_BYTES)
         return 1;
-    return packs_kernel(lowering) || count_rows(&lowering->convolution) >= FEWEST_PANEL_ROWS
-               ? row_bytes / panel_bytes
-               : 1;
+    return packs_kernel(plan) || count_rows(&plan->convolution) >= FEWEST_PANEL_ROWS ? row_bytes / panel_bytes
+                                                                                     : 1;
 }
 
 Node *lower_convolution(Builder *builder, const Node *node) {
-    Lowering lowering = {
-        .builder = builder, .convolution = describe_convolution(node), .type = sum_type(node)};
-    const Convolution *convolution = &lowering.convolution;
-    lowering.lane_role = packs(builder) ? choose_lane_role(builder->state, convolution, false) : -1;
-    lowering.panels = count_panels(&lowering);
-    lowering.phases = NEW_ARRAY(builder->arena, Phases, convolution->spatial);
+    Plan plan = {.builder = builder,
+                 .target = &((const ContractionState *)builder->state)->target,
+                 .convolution = describe_convolution(node),
+                 .type = sum_type(node)};
+    const Convolution *convolution = &plan.convolution;
+    plan.lane_role = packs(builder) ? choose_lane_role(plan.target, convolution, false) : -1;
+    plan.panels = count_panels(&plan);
+    plan.phases = NEW_ARRAY(builder->arena, Phases, convolution->spatial);
     IntegerBuffer sizes = buffer_of(shape_sizes(node->shape));
     for (int at = 0, runs = MOST_RUNS; at < convolution->spatial; at++) {
-        Phases *phases = &lowering.phases[at];
+        Phases *phases = &plan.phases[at];
         find_phases(convolution, at, runs, phases);
         runs /= phases->run_count;
         sizes.values[node->attributes[CONVOLUTION_OUTPUT].values[2 + at]] = phases->positions * phases->count;
     }
     for (int at = 0; at < convolution->result.count; at++) {
         int64_t role = convolution->result.values[at];
-        if (role == ROLE_OUTPUT && lowering.panels > 1)
-            append(&lowering.interleaved, ROLE_PANEL);
-        append(&lowering.interleaved, role);
+        if (role == ROLE_OUTPUT && plan.panels > 1)
+            append(&plan.interleaved, ROLE_PANEL);
+        append(&plan.interleaved, role);
         if (role_is_among(role, ROLE_POSITION))
-            append(&lowering.interleaved, role - ROLE_POSITION + ROLE_PHASE);
+            append(&plan.interleaved, role - ROLE_POSITION + ROLE_PHASE);
     }
-    prepare_input(&lowering);
-    prepare_kernel(&lowering);
+    prepare_input(&plan);
+    prepare_kernel(&plan);
     const Run *runs[MOST_SPATIAL];
-    Node *result = build_reshape(builder, build_pieces(&lowering, runs, 0), integers_of(&sizes));
+    Node *result = build_reshape(builder, build_pieces(&plan, runs, 0), integers_of(&sizes));
     IntegerBuffer zeros = repeated(0, sizes.count), ones = repeated(1, sizes.count);
     result = build_slice(builder, result, integers_of(&zeros), shape_sizes(node->shape), integers_of(&ones));
     return build_convert(builder, result, node->shape.type);

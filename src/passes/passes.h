@@ -7,7 +7,7 @@
 
 typedef struct {
     const Target *target;
-    bool fold_constants;
+    bool fold_constants, keeps_layouts;
 } PassOptions;
 
 typedef bool (*PassFunction)(Module *module, const PassOptions *options, Error *error);
@@ -17,6 +17,8 @@ bool inline_calls(Module *module, const PassOptions *options, Error *error);
 // Leaves complex types only at the entry's parameters and results, each next to a bitcast-convert from or
 // to real numbers with a last dimension of 2.
 bool split_complex(Module *module, const PassOptions *options, Error *error);
+// Transposes the arrays around convolutions to the orders that suit the target, unless told to keep them.
+bool assign_layouts(Module *module, const PassOptions *options, Error *error);
 // Leaves no map, sort, topk, reduce-window or select-and-scatter, and no rank-changing bitcast-convert of
 // a type under 8 bits. Reducers and comparators hold only scalar elementwise ops and constants.
 bool decompose(Module *module, const PassOptions *options, Error *error);

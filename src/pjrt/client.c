@@ -87,14 +87,16 @@ static bool read_option(const NamedValue *option, CompileOptions *options, Error
 static bool open_client(Client *client, Error *error) {
     const BackEnd *back_end = client->options.back_end;
     Target target;
-    if (!api_describe_target(client->options, &target, error))
+    if (!api_choose_layouts(NULL, &client->options, error) ||
+        !api_describe_target(client->options, &target, error))
         return false;
     client->self = client;
     client->gpu = back_end->device;
     client->device = client->gpu ? client->gpu->open(back_end, error) : NULL;
     // All that compiled code depends on. It keys JAX's cache, and guards each entry.
-    snprintf(client->version, sizeof client->version, "fusee %s %s %s %s%s", fusee_version(), build_id().text,
-             back_end->name, target.processor, target.features);
+    snprintf(client->version, sizeof client->version, "fusee %s %s %s%s %s%s", fusee_version(),
+             build_id().text, back_end->name, client->options.keeps_layouts ? " keep" : "", target.processor,
+             target.features);
     snprintf(client->device_kind, sizeof client->device_kind, "%s%s%s", back_end->name,
              client->gpu ? " " : "", client->gpu ? target.processor : "");
     snprintf(client->device_name, sizeof client->device_name, "FuseeDevice(target=%s, id=0)", back_end->name);

@@ -4,7 +4,7 @@ A program grows by rules, each of which takes a value and adds a few instruction
 module registers its rules.
 """
 
-from . import contractions, control, elementwise, indexing, movement, reductions, sorting, traps
+from . import contractions, control, elementwise, indexing, movement, networks, reductions, sorting, traps
 from .computation import generate
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "generate",
     "indexing",
     "movement",
+    "networks",
     "reductions",
     "sorting",
     "traps",
