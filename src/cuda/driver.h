@@ -12,6 +12,13 @@ typedef struct CudaFunction CudaFunction;
 typedef struct CudaStream CudaStream;
 typedef struct CudaGraph CudaGraph;
 typedef struct CudaGraphExecutable CudaGraphExecutable;
+typedef struct CudaGraphNode CudaGraphNode;
+
+typedef struct {
+    CudaFunction *function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **parameters, **extra;
+} CudaLaunch;
 
 enum {
     CUDA_INVALID_VALUE = 1,
@@ -56,7 +63,9 @@ enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_CAPTURE_THREAD_LOCAL = 1 };
     X(launch,              cuLaunchKernel,               (CudaFunction *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CudaStream *stream, void **parameters, void **extra)) \
     X(capture_begin,       cuStreamBeginCapture_v2,      (CudaStream *stream, int mode)) \
     X(capture_end,         cuStreamEndCapture,           (CudaStream *stream, CudaGraph **graph)) \
+    X(capture_state,       cuStreamGetCaptureInfo_v2,    (CudaStream *stream, int *status, uint64_t *id, CudaGraph **graph, CudaGraphNode *const **last_nodes, size_t *count)) \
     X(graph_instantiate,   cuGraphInstantiateWithFlags,  (CudaGraphExecutable **executable, CudaGraph *graph, unsigned long long flags)) \
+    X(graph_change_launch, cuGraphExecKernelNodeSetParams, (CudaGraphExecutable *executable, CudaGraphNode *node, const CudaLaunch *launch)) \
     X(graph_launch,        cuGraphLaunch,                (CudaGraphExecutable *executable, CudaStream *stream)) \
     X(graph_destroy,       cuGraphDestroy,               (CudaGraph *graph)) \
     X(executable_destroy,  cuGraphExecDestroy,           (CudaGraphExecutable *executable))

@@ -4,6 +4,10 @@
 // A batch is launched step by step when it is first seen, and captured the second time. Nothing here knows
 // of programs or loops: a whole program repeats from run to run, and a loop's body with its condition from
 // turn to turn, or every other turn if it swaps buffers.
+//
+// Some never repeat: a training step that is given a new batch of data, or whose loss is kept, has a new
+// address or two each time. These share a loose graph, whose key leaves the launches' addresses out, and in
+// which the launches that differ from last time are changed.
 #include "cuda/launcher.h"
 
 #include "base/table.h"
@@ -12,6 +16,8 @@
 #include <string.h>
 
 enum { BATCH_WORDS = 8192, REMEMBERED_BATCHES = 256, FEWEST_GRAPH_STEPS = 2 };
+// Two sets of addresses that take turns are common, and each soon has an exact graph.
+enum { SIGHTINGS_FOR_EXACT_GRAPH = 2, SIGHTINGS_FOR_LOOSE_GRAPH = 3 };
 
 typedef union {
     const GpuStep *step;
@@ -20,9 +26,12 @@ typedef union {
 
 typedef struct {
     uint64_t hash, last_use;
-    int word_count;
+    int word_count, sightings;
+    bool is_loose;
     Word *words; // With the graph: NULL until the batch repeats.
     CudaGraphExecutable *graph;
+    CudaGraph *source;     // Of a loose graph, to keep its nodes alive.
+    CudaGraphNode **nodes; // By step.
 } Batch;
 
 struct CudaLauncher {
@@ -76,7 +85,10 @@ void launcher_give_back(CudaLauncher *launcher) {
 static void forget(const Driver *driver, Batch *batch) {
     if (batch->graph)
         driver->executable_destroy(batch->graph);
+    if (batch->source)
+        driver->graph_destroy(batch->source);
     free(batch->words);
+    free((void *)batch->nodes);
     *batch = (Batch){0};
 }
 
@@ -95,73 +107,137 @@ static int64_t copied_bytes(const CudaLauncher *launcher, const GpuStep *step) {
     return launcher->executable->slots[step->slots[0]].bytes;
 }
 
-static bool launch(CudaLauncher *launcher, const GpuStep *step, Word *addresses, Error *error) {
-    const Driver *driver = launcher->executable->device->driver;
-    if (step->blocks > INT32_MAX)
-        return fail(error, "a kernel needs %lld blocks, which is more than a GPU has",
-                    (long long)step->blocks);
+// It holds until the next is described.
+static CudaLaunch describe_launch(CudaLauncher *launcher, Word *words) {
+    const GpuStep *step = words->step;
     for (int at = 0; at < step->slot_count; at++)
-        launcher->parameters[at] = &addresses[at].address;
+        launcher->parameters[at] = &words[1 + at].address;
     for (int at = 0; at < step->number_count; at++)
         launcher->parameters[step->slot_count + at] = (void *)&step->numbers[at];
-    int result = driver->launch(
-        launcher->executable->functions[step->function], (unsigned)step->blocks, 1, 1, GPU_BLOCK_THREADS, 1,
-        1, (unsigned)launcher->executable->descriptions[step->function].dynamic_shared_bytes,
-        launcher->queue->stream, launcher->parameters, NULL);
+    return (CudaLaunch){launcher->executable->functions[step->function],
+                        {(unsigned)step->blocks, 1, 1},
+                        {GPU_BLOCK_THREADS, 1, 1},
+                        (unsigned)launcher->executable->descriptions[step->function].dynamic_shared_bytes,
+                        launcher->parameters,
+                        NULL};
+}
+
+static bool launch(CudaLauncher *launcher, Word *words, Error *error) {
+    const Driver *driver = launcher->executable->device->driver;
+    if (words->step->blocks > INT32_MAX)
+        return fail(error, "a kernel needs %lld blocks, which is more than a GPU has",
+                    (long long)words->step->blocks);
+    CudaLaunch made = describe_launch(launcher, words);
+    int result = driver->launch(made.function, made.grid[0], 1, 1, made.block[0], 1, 1, made.shared_bytes,
+                                launcher->queue->stream, made.parameters, NULL);
     return cuda_check(driver, result, "run a kernel", error);
 }
 
-static bool send_steps(CudaLauncher *launcher, Error *error) {
-    for (Word *word = launcher->words; word < launcher->words + launcher->word_count;) {
-        const GpuStep *step = word++->step;
-        if (step->kind == GPU_STEP_LAUNCH ? !launch(launcher, step, word, error)
-                                          : !cuda_copy(launcher->queue, word[0].address, word[1].address,
-                                                       copied_bytes(launcher, step), error))
+#define FOR_EACH_STEP(word, launcher)                                                                        \
+    for (Word *word = (launcher)->words; word < (launcher)->words + (launcher)->word_count;                  \
+         word += 1 + word->step->slot_count)
+
+static bool find_last_node(const CudaQueue *queue, CudaGraphNode **node, Error *error) {
+    const Driver *driver = queue->device->driver;
+    CudaGraphNode *const *last = NULL;
+    size_t count = 0;
+    int result = driver->capture_state(queue->stream, &(int){0}, NULL, NULL, &last, &count);
+    *node = count == 1 ? *last : NULL;
+    return cuda_check(driver, result, "capture a graph", error) &&
+           (*node || fail(error, "internal error: a captured launch is not one node"));
+}
+
+// While capturing, `nodes` may be given to learn the node of each launch.
+static bool send_steps(CudaLauncher *launcher, CudaGraphNode **nodes, Error *error) {
+    int number = 0;
+    FOR_EACH_STEP (word, launcher) {
+        bool sent = word->step->kind == GPU_STEP_LAUNCH
+                        ? launch(launcher, word, error) &&
+                              (!nodes || find_last_node(launcher->queue, &nodes[number], error))
+                        : cuda_copy(launcher->queue, word[1].address, word[2].address,
+                                    copied_bytes(launcher, word->step), error);
+        if (!sent)
             return false;
-        word += step->slot_count;
+        number++;
     }
     return true;
 }
 
-static bool capture(CudaLauncher *launcher, Batch *batch, Error *error) {
+static bool record_graph(CudaLauncher *launcher, Batch *batch, Error *error) {
     const Driver *driver = launcher->executable->device->driver;
     CudaQueue *queue = launcher->queue;
     CudaStream *stream = queue->capture_stream;
     if (!cuda_check(driver, driver->capture_begin(stream, CUDA_CAPTURE_THREAD_LOCAL), "begin a graph", error))
         return false;
     queue->stream = stream;
-    bool sent = send_steps(launcher, error);
+    bool sent = send_steps(launcher, batch->nodes, error);
     queue->stream = queue->device->stream;
-    CudaGraph *graph = NULL;
     CudaGraphExecutable *instance = NULL;
-    bool captured =
-        cuda_check(driver, driver->capture_end(stream, &graph), "capture a graph", error) && sent &&
-        cuda_check(driver, driver->graph_instantiate(&instance, graph, 0), "prepare a graph", error);
-    if (graph)
-        driver->graph_destroy(graph);
-    if (!captured)
+    if (!cuda_check(driver, driver->capture_end(stream, &batch->source), "capture a graph", error) || !sent ||
+        !cuda_check(driver, driver->graph_instantiate(&instance, batch->source, 0), "prepare a graph", error))
         return false;
-    size_t bytes = (size_t)launcher->word_count * sizeof(Word);
     batch->graph = instance;
-    batch->words = malloc(bytes);
-    if (!batch->words) {
-        forget(driver, batch);
-        return fail(error, "out of memory");
+    if (!batch->is_loose) {
+        driver->graph_destroy(batch->source);
+        batch->source = NULL;
     }
-    memcpy(batch->words, launcher->words, bytes);
     return true;
 }
 
-// The record of the present batch. If it has none, it gets a free one or the one longest unused, and the
-// answer is NULL.
-static Batch *recall(CudaLauncher *launcher) {
+static bool capture(CudaLauncher *launcher, Batch *batch, Error *error) {
     size_t bytes = (size_t)launcher->word_count * sizeof(Word);
-    uint64_t hash = hash_bytes(0, launcher->words, bytes);
+    batch->words = malloc(bytes);
+    if (batch->is_loose)
+        batch->nodes = (CudaGraphNode **)calloc((size_t)launcher->step_count, sizeof *batch->nodes);
+    if (!batch->words || (batch->is_loose && !batch->nodes))
+        return fail(error, "out of memory");
+    memcpy(batch->words, launcher->words, bytes);
+    return record_graph(launcher, batch, error);
+}
+
+// The driver leaves launches of the graph that are already queued as they were.
+static bool readdress(CudaLauncher *launcher, Batch *batch, Error *error) {
+    const Driver *driver = launcher->executable->device->driver;
+    CudaGraphNode **node = batch->nodes;
+    FOR_EACH_STEP (word, launcher) {
+        Word *old = batch->words + (word - launcher->words);
+        size_t bytes = (size_t)(1 + word->step->slot_count) * sizeof *word;
+        if (memcmp(old, word, bytes) != 0) {
+            CudaLaunch changed = describe_launch(launcher, word);
+            if (!cuda_check(driver, driver->graph_change_launch(batch->graph, *node, &changed),
+                            "change a graph", error))
+                return false;
+            memcpy(old, word, bytes);
+        }
+        node++;
+    }
+    return true;
+}
+
+// How much of a step's words is in the key.
+static size_t key_bytes(const Word *word, bool is_loose) {
+    return (size_t)(is_loose && word->step->kind == GPU_STEP_LAUNCH ? 1 : 1 + word->step->slot_count) *
+           sizeof *word;
+}
+
+static bool has_key_of(CudaLauncher *launcher, const Batch *batch) {
+    FOR_EACH_STEP (word, launcher)
+        if (memcmp(word, batch->words + (word - launcher->words), key_bytes(word, batch->is_loose)) != 0)
+            return false;
+    return true;
+}
+
+// The record of the present batch. If it has none, it gets a free one or the one longest unused.
+static Batch *recall(CudaLauncher *launcher, bool is_loose) {
+    uint64_t hash = 0;
+    FOR_EACH_STEP (word, launcher)
+        hash = hash_bytes(hash, word, key_bytes(word, is_loose));
     Batch *oldest = launcher->batches;
     for (Batch *batch = launcher->batches; batch < launcher->batches + launcher->batch_count; batch++) {
-        if (batch->hash == hash && batch->word_count == launcher->word_count &&
-            (!batch->words || memcmp(batch->words, launcher->words, bytes) == 0)) {
+        if (batch->hash == hash && batch->is_loose == is_loose && batch->word_count == launcher->word_count &&
+            (!batch->words || has_key_of(launcher, batch))) {
             batch->last_use = ++launcher->clock;
+            batch->sightings += !batch->graph;
             return batch;
         }
         oldest = batch->last_use < oldest->last_use ? batch : oldest;
@@ -169,8 +245,29 @@ static Batch *recall(CudaLauncher *launcher) {
     if (launcher->batch_count < REMEMBERED_BATCHES)
         oldest = &launcher->batches[launcher->batch_count++];
     forget(launcher->executable->device->driver, oldest);
-    *oldest = (Batch){.hash = hash, .last_use = ++launcher->clock, .word_count = launcher->word_count};
-    return NULL;
+    *oldest = (Batch){hash, ++launcher->clock, launcher->word_count, .sightings = 1, .is_loose = is_loose};
+    return oldest;
+}
+
+// The record whose graph should serve the present batch, or NULL.
+static Batch *choose_graph(CudaLauncher *launcher) {
+    if (launcher->step_count < FEWEST_GRAPH_STEPS)
+        return NULL;
+    Batch *batch = recall(launcher, false);
+    if (batch->sightings >= SIGHTINGS_FOR_EXACT_GRAPH)
+        return batch;
+    batch = recall(launcher, true);
+    return batch->sightings >= SIGHTINGS_FOR_LOOSE_GRAPH ? batch : NULL;
+}
+
+static bool replay(CudaLauncher *launcher, Batch *batch, Error *error) {
+    const Driver *driver = launcher->executable->device->driver;
+    if (batch->graph ? !batch->is_loose || readdress(launcher, batch, error)
+                     : capture(launcher, batch, error))
+        return cuda_check(driver, driver->graph_launch(batch->graph, launcher->queue->stream),
+                          "run a graph of kernels", error);
+    forget(driver, batch);
+    return false;
 }
 
 int launcher_steps(const CudaLauncher *launcher) {
@@ -178,12 +275,8 @@ int launcher_steps(const CudaLauncher *launcher) {
 }
 
 bool launcher_flush(CudaLauncher *launcher, Error *error) {
-    const Driver *driver = launcher->executable->device->driver;
-    Batch *batch = launcher->step_count >= FEWEST_GRAPH_STEPS ? recall(launcher) : NULL;
-    bool sent = batch ? (batch->graph || capture(launcher, batch, error)) &&
-                            cuda_check(driver, driver->graph_launch(batch->graph, launcher->queue->stream),
-                                       "run a graph of kernels", error)
-                      : send_steps(launcher, error);
+    Batch *batch = choose_graph(launcher);
+    bool sent = batch ? replay(launcher, batch, error) : send_steps(launcher, NULL, error);
     launcher->step_count = launcher->word_count = 0;
     return sent;
 }

@@ -172,7 +172,7 @@ static int64_t fewest_urgent_bytes(const Grouper *grouper, const Stage *stage) {
     int64_t most = shape_bytes(node_result_shape(stage->node, 0));
     FOR_EACH (access, stage->reads)
         most = larger(most, access->source ? shape_bytes(access->source->shape) : 0);
-    return most > grouper->scheduler->target->level2_bytes ? most / KNOB(DEFER, URGENT_SHARE) : 0;
+    return most > grouper->scheduler->target->level2_bytes ? most / URGENT_SHARE : 0;
 }
 
 static void add_reader(Grouper *grouper, const Node *value, Group *reader) {

@@ -44,6 +44,7 @@ typedef struct Command Command;
 struct Command {
     Command *next;
     CommandKind kind;
+    int64_t number; // Its place in its list. A captured command is also its node.
     CudaModule *module;
     CudaGraph *graph;
     Launch launch;
@@ -57,7 +58,7 @@ typedef struct {
     Command *first, *last;
 } Commands;
 
-// Never changes after its capture, so an executable graph is one more reference to it. Holds no graphs.
+// Never changes while it is shared, so an executable graph is one more reference to it. Holds no graphs.
 struct CudaGraph {
     Commands commands;
     int references;
@@ -260,6 +261,7 @@ static Command *enqueue(CudaStream *stream, Command command, size_t payload_byte
     if (!stream->capture)
         drain_peers(stream);
     Commands *commands = stream->capture ? &stream->capture->commands : &stream->pending;
+    copy->number = commands->last ? commands->last->number + 1 : 0;
     *(commands->last ? &commands->last->next : &commands->first) = copy;
     commands->last = copy;
     return copy;
@@ -478,6 +480,12 @@ static int stream_wait(CudaStream *stream) {
     return result ? result : synchronise(stream);
 }
 
+static void take_parameters(Command *command, void **parameters) {
+    command->launch.parameters = command->payload;
+    FOR_EACH (extent, command->launch.kernel->parameters.variables)
+        memcpy(command->payload + extent->begin, *parameters++, (size_t)(extent->end - extent->begin));
+}
+
 static int launch(CudaFunction *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                   unsigned block_y, unsigned block_z, unsigned shared_bytes, CudaStream *stream,
                   void **parameters, void **extra) {
@@ -500,9 +508,7 @@ static int launch(CudaFunction *function, unsigned grid_x, unsigned grid_y, unsi
     if (!queued)
         return out_of_memory();
     function->module->references++;
-    queued->launch.parameters = queued->payload;
-    FOR_EACH (extent, layout->variables)
-        memcpy(queued->payload + extent->begin, *parameters++, (size_t)(extent->end - extent->begin));
+    take_parameters(queued, parameters);
     return 0;
 }
 
@@ -536,6 +542,17 @@ static int capture_end(CudaStream *stream, CudaGraph **graph) {
     return *graph ? 0 : refuse(CAPTURE_INVALIDATED, "a call during the capture was refused");
 }
 
+static int capture_state(CudaStream *stream, int *status, uint64_t *id, CudaGraph **graph,
+                         CudaGraphNode *const **last_nodes, size_t *count) {
+    ENTER_STREAM(stream);
+    if (!stream->capture || stream->is_capture_invalid || id || graph)
+        return refuse(CUDA_INVALID_VALUE, "the simulator tells only the last node of a capture");
+    *status = 1;
+    *last_nodes = (CudaGraphNode *const *)&stream->capture->commands.last;
+    *count = stream->capture->commands.last != NULL;
+    return 0;
+}
+
 static int graph_instantiate(CudaGraphExecutable **executable, CudaGraph *graph, unsigned long long flags) {
     ENTER();
     if (!graph || flags)
@@ -544,6 +561,47 @@ static int graph_instantiate(CudaGraphExecutable **executable, CudaGraph *graph,
         return out_of_memory();
     (*executable)->graph = graph;
     graph->references++;
+    return 0;
+}
+
+// Gives the executable a graph that nothing else refers to.
+static bool unshare_graph(CudaGraphExecutable *executable) {
+    CudaStream copying = {.capture = calloc(1, sizeof(CudaGraph))};
+    if (!copying.capture)
+        return false;
+    copying.capture->references = 1;
+    for (const Command *command = executable->graph->commands.first; command; command = command->next) {
+        size_t bytes = command->kind == COMMAND_LAUNCH ? (size_t)command->launch.kernel->parameters.bytes : 0;
+        Command *copy = enqueue(&copying, *command, bytes);
+        if (!copy) {
+            drop_graph(copying.capture);
+            return false;
+        }
+        copy->next = NULL;
+        copy->launch.parameters = memcpy(copy->payload, command->payload, bytes);
+        if (copy->module)
+            copy->module->references++;
+    }
+    drop_graph(executable->graph);
+    executable->graph = copying.capture;
+    return true;
+}
+
+static int graph_change_launch(CudaGraphExecutable *executable, CudaGraphNode *node,
+                               const CudaLaunch *changed) {
+    ENTER();
+    if (executable->graph->references > 1 && !unshare_graph(executable))
+        return out_of_memory();
+    Command *command = executable->graph->commands.first;
+    while (command && command->number != ((const Command *)node)->number)
+        command = command->next;
+    if (!command || command->launch.kernel != changed->function->kernel || changed->extra ||
+        memcmp(command->launch.grid, changed->grid, sizeof changed->grid) != 0 ||
+        memcmp(command->launch.block, changed->block, sizeof changed->block) != 0 ||
+        command->launch.dynamic_shared_bytes != changed->shared_bytes)
+        return refuse(CUDA_INVALID_VALUE,
+                      "the simulator changes only the parameters of a launch in the graph");
+    take_parameters(command, changed->parameters);
     return 0;
 }
 

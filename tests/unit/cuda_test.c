@@ -222,7 +222,7 @@ TEST(graphs_follow_their_addresses_and_are_bounded) {
         assert_true(cuda_download(queue, values, output.address, 4, &error) && cuda_wait(queue, &error));
         assert_int_equal(values[0], turn + 11);
     }
-    assert_int_equal(seen.graphs_made, PLACES);
+    assert_int_equal(seen.graphs_made, PLACES + 1);
     assert_in_range(seen.graphs_alive, 1, PLACES - 1);
     CudaBlock crooked = {outputs.address + 4, BYTES};
     assert_false(cuda_run(queue, executable, (RunHost){0}, (CudaBlock[]){input, input},
@@ -230,6 +230,28 @@ TEST(graphs_follow_their_addresses_and_are_bounded) {
     expect_message(&error, "result 0 needs 1024 bytes that start on a multiple of 16");
     cuda_release(&device, &input);
     cuda_release(&device, &outputs);
+    cuda_leave(queue);
+    cuda_unload(executable);
+}
+
+TEST(addresses_that_never_repeat_share_one_graph) {
+    enum { PLACES = 20 };
+    CudaExecutable *executable = load_chain();
+    Error error = {0};
+    CudaQueue *queue = cuda_enter(&device, &error);
+    CudaBlock arrays;
+    int32_t last = 0;
+    assert_true(cuda_allocate(&device, (int64_t)(PLACES + 1) * BYTES, true, &arrays, &error));
+    assert_true(cuda_upload(queue, arrays.address, (int32_t[ELEMENTS]){0}, BYTES, &error));
+    CudaBlock input = {arrays.address, BYTES};
+    for (int turn = 0; turn < PLACES; turn++, input.address += BYTES) // All are queued before any has run.
+        assert_true(cuda_run(queue, executable, (RunHost){0}, (CudaBlock[]){input, input},
+                             (CudaBlock[]){{input.address + BYTES, BYTES}, {0}}, &error));
+    assert_true(cuda_download(queue, &last, input.address, sizeof last, &error) && cuda_wait(queue, &error));
+    assert_int_equal(last, 11 * PLACES);
+    assert_int_equal(seen.graphs_made, 1);
+    assert_int_equal(seen.replays, PLACES - 2);
+    cuda_release(&device, &arrays);
     cuda_leave(queue);
     cuda_unload(executable);
 }
@@ -377,6 +399,7 @@ int main(void) {
         ON_DEVICE(a_repeated_program_becomes_one_graph_and_allocates_nothing),
         ON_DEVICE(one_kernel_needs_no_graph_and_empty_steps_are_skipped),
         ON_DEVICE(graphs_follow_their_addresses_and_are_bounded),
+        ON_DEVICE(addresses_that_never_repeat_share_one_graph),
         ON_DEVICE(a_loop_swaps_for_any_number_of_turns),
         ON_DEVICE(a_body_and_its_condition_are_one_graph_for_each_side_of_a_swap),
         ON_DEVICE(a_program_longer_than_a_batch_is_cut_into_several),
