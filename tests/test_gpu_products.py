@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 from command import check, output_of
 
+TF32 = ", algorithm=dot_tf32_tf32_f32"
 SUMS = {"bf16": "f32", "f16": "f32", "s8": "s32"}
 
 
@@ -17,12 +19,12 @@ def run(tmp_path, body):
     return schedule, json.loads(output_of("bench", path, "--target", "cuda-sim", "--json"))
 
 
-def dot(kind, m, k, n, left=0, right=0, batch=1):
+def dot(kind, m, k, n, left=0, right=0, batch=1, precision=""):
     result = f"{SUMS.get(kind, kind)}[{batch},{m},{n}]"
     return f"""a = {kind}{[batch, k, m] if left else [batch, m, k]} parameter(0)
         b = {kind}{[batch, n, k] if right else [batch, k, n]} parameter(1)
         c = {result} dot(a, b), lhs_batch_dims={{0}}, rhs_batch_dims={{0}},
-            lhs_contracting_dims={{{2 - left}}}, rhs_contracting_dims={{{1 + right}}}
+            lhs_contracting_dims={{{2 - left}}}, rhs_contracting_dims={{{1 + right}}}{precision}
         ROOT result = {result} negate(c)"""
 
 
@@ -63,3 +65,56 @@ def test_a_convolution_pads_as_it_loads(tmp_path, kind, labels, x, w, y):
     assert "= pad ->" not in schedule
     assert counts["kernels"] == (3 if kind == "f16" and labels.startswith("bf") else 1)  # Two transpose.
     assert ("tensor cores" in schedule) == (kind == "f16")
+
+
+@pytest.mark.parametrize("left, right", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_tf32_takes_either_operand_transposed(tmp_path, left, right):
+    for m, k, n in [(48, 144, 80), (21, 131, 37)]:
+        schedule, counts = run(tmp_path, dot("f32", m, k, n, left, right, precision=TF32))
+        assert "tensor cores" in schedule
+        assert m != 48 or counts["bank_conflicts"] == 0
+
+
+@pytest.mark.parametrize(
+    "sizes, precision, target, kept_bits",
+    [
+        ((256, 256, 256), "", "cuda-sim", 10),
+        ((256, 256, 256), ", operand_precision={high,default}", "cuda-sim", 10),
+        ((256, 256, 256), ", operand_precision={default,highest}", "cuda-sim", 23),
+        ((256, 256, 256), ", algorithm=dot_f32_f32_f32", "cuda-sim", 23),
+        ((256, 256, 256), ", algorithm=dot_bf16_bf16_f32_x3", "cuda-sim", 23),
+        ((256, 256, 256), "", "cpu", 23),
+        ((32, 32, 32), "", "cuda-sim", 23),
+        ((32, 32, 32), TF32, "cuda-sim", 10),
+        ((2, 2, 2), TF32, "cuda-sim", 10),
+        ((32, 32, 32), ", algorithm=dot_bf16_bf16_f32", "cuda-sim", 7),
+        ((32, 32, 32), ", algorithm=dot_bf16_bf16_f32", "cpu", 23),
+    ],
+)
+def test_factors_are_rounded_only_as_the_precision_allows(tmp_path, sizes, precision, target, kept_bits):
+    m, k, n = sizes
+    (tmp_path / "dot.hlo").write_text(f"ENTRY main {{ {dot('f32', m, k, n, precision=precision)} }}")
+    np.save(tmp_path / "a.npy", np.full((1, m, k), 1 + 2**-7 + 2**-10 + 2**-23, np.float32))
+    np.save(tmp_path / "b.npy", np.eye(k, n, dtype=np.float32)[None])
+    inputs = [word for name in "ab" for word in ("--input", tmp_path / f"{name}.npy")]
+    output_of("run", tmp_path / "dot.hlo", "--target", target, *inputs, "--output", tmp_path / "out")
+    [result] = (tmp_path / "out").iterdir()
+    assert np.all(np.load(result) == -1 - sum(2.0**-bit for bit in (7, 10, 23) if bit <= kept_bits))
+
+
+def test_a_long_matrix_vector_product_stays_exact(tmp_path):
+    (tmp_path / "dot.hlo").write_text(f"ENTRY main {{ {dot('f32', 8, 4096, 4096)} }}")
+    assert "tf32" not in output_of("compile", tmp_path / "dot.hlo", "--target", "cuda-sim", "--emit", "hlo")
+
+
+@pytest.mark.parametrize(
+    "left, right, result", [("bf16", "s8", "f32"), ("f8e4m3fn", "f8e5m2", "f32"), ("s8", "s4", "s32")]
+)
+def test_narrow_factors_of_two_types_meet_on_tensor_cores(tmp_path, left, right, result):
+    schedule, _ = run(
+        tmp_path,
+        f"""a = {left}[32,80] parameter(0)  b = {right}[80,64] parameter(1)
+        x = {result}[32,80] convert(a)  y = {result}[80,64] convert(b)
+        ROOT c = {result}[32,64] dot(x, y), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}""",
+    )
+    assert "tensor cores" in schedule

@@ -75,7 +75,17 @@ def test_the_generator_reaches_every_op_and_type():
     names = re.findall(rows, (ROOT / "src/ir/op.h").read_text() + (ROOT / "src/ir/type.h").read_text())
     missing = {name for name in names if f" {name}(" not in texts and f" {name}[" not in texts}
     # Only passes make these, but for the last, whose handlers only JAX has.
-    assert missing == {"fusion", "fma", "slide", "prefix-scan", "argsort", "custom-call"}
+    assert missing == {
+        "fusion",
+        "fma",
+        "multiply-tf32",
+        "dot-halves",
+        "dot-bytes",
+        "slide",
+        "prefix-scan",
+        "argsort",
+        "custom-call",
+    }
 
 
 def test_shrinking_keeps_the_failure_and_a_valid_program(tmp_path):

@@ -107,12 +107,13 @@ static Node *twiddle(const Fourier *fourier, Node *x, int64_t order) {
 static Node *multiply_by_matrix(const Fourier *fourier, Node *x) {
     const int64_t *sizes = x->shape.sizes;
     Node *matrix = build_roots(fourier, sizes[1], sizes[1], product_of, 1, sizes[1]);
-    Node *product = build_node(
-        fourier->builder, &(Node){.opcode = OP_DOT,
-                                  .shape = shape_of(fourier->type, INTEGERS(sizes[1], sizes[0], sizes[2])),
-                                  .operand_count = 2,
-                                  .operands = (Node *[]){matrix, x},
-                                  .attributes = (Integers[]){{0}, {0}, INTEGERS(1), INTEGERS(1)}});
+    Node *product =
+        build_node(fourier->builder,
+                   &(Node){.opcode = OP_DOT,
+                           .shape = shape_of(fourier->type, INTEGERS(sizes[1], sizes[0], sizes[2])),
+                           .operand_count = 2,
+                           .operands = (Node *[]){matrix, x},
+                           .attributes = (Integers[DOT_ATTRIBUTES]){{0}, {0}, INTEGERS(1), INTEGERS(1)}});
     return build_transpose(fourier->builder, product, INTEGERS(1, 0, 2));
 }
 

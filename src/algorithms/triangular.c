@@ -48,7 +48,8 @@ static Node *divided(Builder *builder, Node *node, Node *divisors) {
 }
 
 static Node *minus_product(Builder *builder, Node *from, Node *left, Node *right) {
-    Integers dimensions[] = {INTEGERS(BATCH), INTEGERS(BATCH), INTEGERS(COLUMNS), INTEGERS(ROWS)};
+    Integers dimensions[DOT_ATTRIBUTES] = {INTEGERS(BATCH), INTEGERS(BATCH), INTEGERS(COLUMNS),
+                                           INTEGERS(ROWS)};
     Node *product =
         build_node(builder, &(Node){OP_DOT, .shape = from->shape, .operand_count = 2,
                                     .operands = (Node *[]){left, right}, .attributes = dimensions});

@@ -1,4 +1,5 @@
 // run, compile and check. None but check prints before its work has succeeded.
+#include "api/back_end.h"
 #include "cli/command.h"
 #include "reference/agreement.h"
 
@@ -57,8 +58,9 @@ static bool check_file(Options options, Failure *failure) {
     options.compile.checked = true;
     Job job;
     bool agrees = job_open(&job, &options, failure) && job_run(&job, &failure->error) &&
-                  reference_check(job.module->source.entry, (const void *const *)job.parameters.data,
-                                  (const void *const *)job.results.data, &failure->error);
+                  (options.compile.back_end->is_gpu ? reference_check_gpu : reference_check)(
+                      job.module->source.entry, (const void *const *)job.parameters.data,
+                      (const void *const *)job.results.data, &failure->error);
     job_close(&job);
     return agrees;
 }

@@ -148,7 +148,7 @@ Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const
     const Point *inner = point;
     const Node *product =
         summed_product(&evaluator->emitter->pool, evaluator->kernel->stored, reduction, &inner);
-    if (!product)
+    if (!product || product->opcode != OP_MULTIPLY)
         return emit_combine(evaluator->emitter, reduction->graphs[0], total,
                             evaluate(evaluator, reduction->operands[0], point));
     Value left = evaluate(evaluator, product->operands[0], inner),

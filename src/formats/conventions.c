@@ -27,3 +27,8 @@ void broadcast_scalar_operands(Builder *builder, Opcode opcode, int count, Node 
             operands[at] =
                 build_broadcast(builder, operands[at], shape_sizes(operands[1]->shape), (Integers){0});
 }
+
+bool precision_allows_tf32(Text precision) {
+    static const char *const names[] = {"default", "high", "DEFAULT", "HIGH"};
+    return text_find(precision, names, COUNT_OF(names)) >= 0;
+}

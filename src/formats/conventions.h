@@ -10,3 +10,6 @@ enum { MAX_CALL_DEPTH = 200 }; // Of graphs that use each other. Later stages re
 bool is_annotation_target(Text target);
 // Both allow a scalar as a select's predicate and as a clamp's bounds. This broadcasts those in place.
 void broadcast_scalar_operands(Builder *builder, Opcode opcode, int count, Node **operands);
+
+// Of an operand of a dot or a convolution, in either case.
+bool precision_allows_tf32(Text precision);

@@ -3,8 +3,9 @@
 #include "formats/hlo_reader.h"
 
 #include "base/integer.h"
+#include "formats/conventions.h"
 
-// Hints, promises and debugging aids. Precisions only allow less accuracy than fusee gives.
+// Hints, promises and debugging aids.
 static const char *const harmless_attributes[] = {
     "metadata",
     "sharding",
@@ -13,7 +14,6 @@ static const char *const harmless_attributes[] = {
     "parameter_replication",
     "statistics",
     "origin",
-    "operand_precision",
     "algorithm",
     "result_accuracy",
     "indices_are_sorted",
@@ -227,11 +227,38 @@ static bool read_form(Reader *reader, Instruction *instruction, const AttributeS
     }
 }
 
+static bool read_precisions(Scanner *scanner, bool *is_highest) {
+    if (!expect_mark(scanner, '{'))
+        return false;
+    for (int at = 0; !accept_mark(scanner, '}'); at++) {
+        Text word;
+        if ((at && !expect_separator(scanner, '}')) || !scan_word(scanner, "a precision", &word))
+            return false;
+        *is_highest |= !precision_allows_tf32(word);
+    }
+    return true;
+}
+
+// An algorithm overrides the precisions.
+static FactorFormat factor_format(const Instruction *instruction) {
+    Text algorithm = instruction->algorithm;
+    if (!algorithm.length || text_is(algorithm, "unset"))
+        return instruction->wants_highest_precision ? FACTORS_EXACT : FACTORS_TF32_IF_FASTER;
+    for (const DotAlgorithm *known = dot_algorithms; known->name; known++)
+        if (text_is(algorithm, known->name))
+            return known->format;
+    return FACTORS_EXACT;
+}
+
 static bool read_other_attribute(Reader *reader, Instruction *instruction, Text name, Position position) {
     Scanner *scanner = &reader->scanner;
     Text value;
     if (text_is(name, "frontend_attributes"))
         return scan_opaque(scanner, &instruction->frontend_attributes);
+    if (text_is(name, "operand_precision"))
+        return read_precisions(scanner, &instruction->wants_highest_precision);
+    if (instruction->opcode == OP_DOT && text_is(name, "algorithm"))
+        return scan_word(scanner, "an algorithm", &instruction->algorithm);
     if (text_is(instruction->name, "fft") && text_is(name, "fft_type"))
         return scan_word(scanner, "a kind of FFT", &instruction->fft_type);
     if (text_is(instruction->name, "fft") && text_is(name, "fft_length"))
@@ -278,5 +305,9 @@ bool read_attributes(Reader *reader, Instruction *instruction, bool are_allowed)
         if (!is_given[row] && form_is_single(rows[row].form))
             instruction->attributes[rows[row].slot] = repeat(reader, 1, rows[row].fallback);
     }
+    bool is_dot = instruction->opcode == OP_DOT;
+    if ((is_dot || instruction->opcode == OP_CONVOLUTION) && factor_format(instruction))
+        instruction->attributes[is_dot ? DOT_FACTORS : CONVOLUTION_FACTORS] =
+            repeat(reader, 1, factor_format(instruction));
     return true;
 }

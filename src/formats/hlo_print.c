@@ -211,6 +211,16 @@ static void print_form(const Printer *printer, const Node *node, const Attribute
     }
 }
 
+static void print_factor_format(FILE *stream, FactorFormat format) {
+    const DotAlgorithm *algorithm = dot_algorithms;
+    while (algorithm->name && algorithm->format != format)
+        algorithm++;
+    if (algorithm->name)
+        fprintf(stream, ", algorithm=%s", algorithm->name);
+    else if (format == FACTORS_EXACT)
+        fputs(", operand_precision={highest,highest}", stream);
+}
+
 static void print_attributes(const Printer *printer, const Node *node) {
     if (node->opcode == OP_FUSION)
         fputs(", kind=kLoop", printer->stream);
@@ -222,6 +232,8 @@ static void print_attributes(const Printer *printer, const Node *node) {
         fprintf(printer->stream, ", %s=", syntax->name);
         print_form(printer, node, syntax);
     }
+    if (node->opcode == OP_DOT || node->opcode == OP_CONVOLUTION)
+        print_factor_format(printer->stream, node_factor_format(node));
 }
 
 // ---- Operands

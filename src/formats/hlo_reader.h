@@ -74,6 +74,8 @@ typedef struct {
     Integers stated_sizes; // Of a FORM_RESULT_SIZES, FORM_LAST_SIZE or FORM_EVERY_AXIS attribute.
     Text frontend_attributes, fft_type;
     Integers fft_length;
+    bool wants_highest_precision;
+    Text algorithm;                   // Of a dot.
     Scanner call_fields[CALL_FIELDS]; // Where a custom call's attributes are, to be read later.
 } Instruction;
 

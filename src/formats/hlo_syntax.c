@@ -68,6 +68,12 @@ const WindowField window_fields[WINDOW_FIELDS] = {
     {"rhs_dilate", WINDOW_DILATIONS, 1, 1}, {"rhs_reversal", WINDOW_REVERSALS, 1, 0},
 };
 
+// tf32 has the digits of f16.
+const DotAlgorithm dot_algorithms[] = {
+    {"dot_tf32_tf32_f32", FACTORS_TF32},  {"dot_f16_f16_f32", FACTORS_TF32},
+    {"dot_f16_f16_f16", FACTORS_TF32},    {"dot_bf16_bf16_f32", FACTORS_BF16},
+    {"dot_bf16_bf16_bf16", FACTORS_BF16}, {0}};
+
 const char *const direction_names[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
 const char *const label_letters[] = {"bf", "oi", "bf"};
 

@@ -47,6 +47,14 @@ typedef struct {
 enum { WINDOW_FIELDS = 6 };
 extern const WindowField window_fields[WINDOW_FIELDS];
 
+// The algorithms that round f32 factors. The list ends at one with no name.
+typedef struct {
+    const char *name;
+    FactorFormat format;
+} DotAlgorithm;
+
+extern const DotAlgorithm dot_algorithms[];
+
 extern const char *const direction_names[DIRECTION_GE + 1];
 // The letters of the two dimensions that are not spatial, for a convolution's input, kernel and output.
 extern const char *const label_letters[3];

@@ -150,7 +150,9 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     if (is_only_load)
         return uses.count > MOST_MOVEMENT_USES;
     // Tensor cores want the narrow value, and a GPU's threads have time to spare for a pad's conditions.
-    if (chooser->scheduler->target->multiprocessors && (is_widening(node) || (node->opcode == OP_PAD)))
+    bool widens = node->opcode == OP_CONVERT &&
+                  type_bytes(node->shape.type) > type_bytes(node->operands[0]->shape.type);
+    if (chooser->scheduler->target->multiprocessors && (widens || node->opcode == OP_PAD))
         return uses.count > MOST_MOVEMENT_USES;
     // Windows reach across tiles, so their padded input would go through memory. A few reads beat that.
     bool is_large = shape_bytes(node->shape) > chooser->scheduler->target->level2_bytes;

@@ -139,10 +139,23 @@ void emit_load_squares(Emitter *emitter, Array array, const Index *offset, bool 
                                       LLVMBuildExtractValue(emitter->builder, squares, at, ""), depth);
 }
 
+Value emit_round_to_tf32(Emitter *emitter, Value value) {
+    int depth = emit_here(emitter);
+    LLVMValueRef words = NULL;
+    for (int lane = 0; lane < value.lanes; lane++) {
+        LLVMValueRef own = lane_of(emitter, value.llvm, value.lanes, lane);
+        words = with_lane(emitter, words, value.lanes, lane,
+                          emit_intrinsic(emitter, "llvm.nvvm.f2tf32.rna", 0, NULL, 1, &own));
+    }
+    return value_from_memory(emitter, TYPE_F32,
+                             LLVMBuildBitCast(emitter->builder, words, LLVMTypeOf(value.llvm), ""), depth);
+}
+
 Value emit_multiply_matrices(Emitter *emitter, ElementType factor_type, const Value *left, const Value *right,
                              Value totals) {
     static const char *const names[TYPE_COUNT] = {[TYPE_F16] = "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
                                                   [TYPE_BF16] = "llvm.nvvm.mma.m16n8k16.row.col.bf16",
+                                                  [TYPE_F32] = "llvm.nvvm.mma.m16n8k8.row.col.tf32",
                                                   [TYPE_S8] = "llvm.nvvm.mma.m16n8k32.row.col.s8"};
     LLVMTypeRef word = factor_type == TYPE_F16
                            ? LLVMVectorType(LLVMHalfTypeInContext(emitter->unit->context), 2)

@@ -26,6 +26,8 @@ Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int ope
 // Each lane names one row of 16 bytes in shared memory, and each 8 lanes one square. Every lane gets a word
 // of each of the four squares, whose elements have 16 bits if they are transposed.
 void emit_load_squares(Emitter *emitter, Array array, const Index *offset, bool transposes, Value *words);
+// Tensor cores take an f32 only in this form.
+Value emit_round_to_tf32(Emitter *emitter, Value value);
 // On tensor cores: four words of the left factor times two of the right, plus four lanes of totals.
 Value emit_multiply_matrices(Emitter *emitter, ElementType factor_type, const Value *left, const Value *right,
                              Value totals);

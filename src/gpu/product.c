@@ -91,7 +91,7 @@ static Fetched fetch_vector(ProductBlock *block, int side_number, const Index *n
         block, places, vector_within(block, block->stage->ordered, term, term_lanes, &fetched.is_term));
     const bool *stored = work->tile->kernel->stored;
     const Node *factor = summed_product(pool, stored, block->stage->node, &point)->operands[side->factor];
-    if (block->product->uses_tensor_cores)
+    if (block->stage->factor_types[side->factor] == block->panels.type)
         factor = narrowest_factor(pool, stored, factor, &point);
     work->lanes = side->lanes;
     fetched.value = evaluate(&work->evaluator, factor, point);
@@ -121,6 +121,10 @@ static void store_panels(ProductBlock *block, Fetches fetches, const Index *step
     Emitter *emitter = block->emitter;
     FOR_EACH (fetched, fetches) {
         Value value = fetched->value;
+        if (value.type != block->panels.type)
+            value = emit_convert(emitter, value, block->panels.type);
+        else if (value.type == TYPE_F32 && block->product->uses_tensor_cores)
+            value = emit_round_to_tf32(emitter, value);
         if (fetched->is_term.llvm) { // The product of the fillers is -0, which changes no sum.
             uint64_t filler = bits_from_double(value.type, fetched->side->factor ? 0.0 : -0.0);
             value.depth = emitter_depth(emitter);

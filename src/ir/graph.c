@@ -82,3 +82,15 @@ uint64_t monoid_identity(Opcode opcode, ElementType type) {
         return bits_from_double(type, -0.0); // Adding +0 would turn a sum of -0 into +0.
     }
 }
+
+FactorFormat node_rounds_factors(const Node *node) {
+    ElementType left = type_real_part(node->operands[0]->shape.type),
+                right = type_real_part(node->operands[1]->shape.type);
+    bool sums_in_f32 = type_for_arithmetic(type_real_part(node->shape.type)) == TYPE_F32 &&
+                       left != TYPE_F64 && right != TYPE_F64;
+    // Any other factor must lose nothing.
+    ElementType other = left == TYPE_F32 ? right : left;
+    bool rounds =
+        (left == TYPE_F32 || right == TYPE_F32) && (other == TYPE_F32 || type_holds(TYPE_BF16, other));
+    return sums_in_f32 && rounds ? node_factor_format(node) : FACTORS_EXACT;
+}

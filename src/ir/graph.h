@@ -59,11 +59,20 @@ static inline Shape node_result_shape(const Node *node, int result) {
     return node->results ? node->results[result] : node->shape;
 }
 static inline bool node_is_product(const Node *node) {
-    return node->opcode == OP_MULTIPLY || node->opcode == OP_DOT_HALVES || node->opcode == OP_DOT_BYTES;
+    return node->opcode == OP_MULTIPLY || node->opcode == OP_MULTIPLY_TF32 || node->opcode == OP_DOT_HALVES ||
+           node->opcode == OP_DOT_BYTES;
 }
 static inline bool node_updates_in_runs(const Node *node) {
     return node->opcode == OP_SCATTER && node->attributes[SCATTER_RUN_DIMENSION].count;
 }
+
+// Of a dot or a convolution.
+static inline FactorFormat node_factor_format(const Node *node) {
+    Integers list = node->attributes[node->opcode == OP_DOT ? DOT_FACTORS : CONVOLUTION_FACTORS];
+    return list.count ? (FactorFormat)list.values[0] : FACTORS_EXACT;
+}
+// The same, unless its types leave nothing to round: it must sum in f32, and have a factor of that type.
+FactorFormat node_rounds_factors(const Node *node);
 
 bool node_has_effects(const Node *node); // Its own, or those of its graphs.
 bool node_is_elementwise(const Node *node);

@@ -22,7 +22,17 @@ enum { COMPARE_DIRECTION, COMPARE_TOTAL_ORDER, COMPARE_ATTRIBUTES };
 enum { PRECISION_EXPONENT_BITS, PRECISION_MANTISSA_BITS, PRECISION_ATTRIBUTES };
 enum { SLICE_STARTS, SLICE_LIMITS, SLICE_STRIDES, SLICE_ATTRIBUTES };
 enum { PAD_LOW, PAD_HIGH, PAD_INTERIOR, PAD_ATTRIBUTES };
-enum { DOT_LEFT_BATCH, DOT_RIGHT_BATCH, DOT_LEFT_CONTRACTING, DOT_RIGHT_CONTRACTING, DOT_ATTRIBUTES };
+enum {
+    DOT_LEFT_BATCH,
+    DOT_RIGHT_BATCH,
+    DOT_LEFT_CONTRACTING,
+    DOT_RIGHT_CONTRACTING,
+    DOT_FACTORS,
+    DOT_ATTRIBUTES,
+};
+// What a GPU may round the f32 factors of a dot or a convolution to. An empty list keeps them exact.
+typedef enum { FACTORS_EXACT, FACTORS_TF32_IF_FASTER, FACTORS_TF32, FACTORS_BF16 } FactorFormat;
+enum { TF32_MANTISSA_BITS = 10 };
 enum { SORT_DIMENSION, SORT_IS_STABLE, SORT_ATTRIBUTES };
 enum { TOP_K_LARGEST, TOP_K_ATTRIBUTES };
 enum { SCAN_DIMENSION, SCAN_IS_REVERSED, SCAN_ATTRIBUTES };
@@ -61,6 +71,7 @@ enum {
     CONVOLUTION_OUTPUT,                    // {batch, feature, spatial 0...}
     CONVOLUTION_FEATURE_GROUPS,
     CONVOLUTION_BATCH_GROUPS,
+    CONVOLUTION_FACTORS,
     CONVOLUTION_ATTRIBUTES,
 };
 
@@ -169,6 +180,8 @@ typedef enum { DIRECTION_EQ, DIRECTION_NE, DIRECTION_LT, DIRECTION_LE, DIRECTION
     /* On s32 words: the sum of the products of their two s16 halves, or of s8 bytes by u8 bytes. */ \
     X(DOT_HALVES,             "dot-halves",             2, 0, TRAIT_ELEMENTWISE) \
     X(DOT_BYTES,              "dot-bytes",              2, 0, TRAIT_ELEMENTWISE) \
+    /* a * b in f32, each first rounded to tf32, with ties away from zero. */ \
+    X(MULTIPLY_TF32,          "multiply-tf32",          2, 0, TRAIT_ELEMENTWISE) \
     /* Sliding windows as a view, of twice the operand's rank r: */ \
     /* result[p0..pr-1, t0..tr-1] = operand[p * strides + t * dilations], never out of bounds. */ \
     X(SLIDE,                  "slide",                  1, SLIDE_ATTRIBUTES, TRAIT_MOVEMENT) \

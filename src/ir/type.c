@@ -136,3 +136,18 @@ uint64_t bits_from_double(ElementType type, double value) {
         return low_ones(value_bits);
     return value >= 0 ? (uint64_t)value : (uint64_t)(int64_t)fmax(value, -limit) & low_ones(info->bits);
 }
+
+bool type_holds(ElementType wide, ElementType narrow) {
+    const TypeInfo *outer = &type_info[wide], *inner = &type_info[narrow];
+    int digits = narrow == TYPE_PRED ? 1 : inner->bits - type_is_signed(narrow);
+    if (wide == narrow)
+        return true;
+    if (type_is_integer(wide))
+        return !type_is_float(narrow) && digits <= outer->bits - type_is_signed(wide) &&
+               type_is_signed(wide) >= type_is_signed(narrow);
+    if (!type_is_float(wide) || outer->bits < 16)
+        return false;
+    if (!type_is_float(narrow))
+        return digits <= outer->mantissa_bits + 1;
+    return inner->exponent_bits <= outer->exponent_bits && inner->mantissa_bits <= outer->mantissa_bits;
+}

@@ -85,6 +85,8 @@ ElementType integer_type(int bits, bool is_signed);
 // The type in which processors do this type's arithmetic: f32 for narrower floats, 8 bits for narrower
 // integers, and otherwise the type itself.
 ElementType type_for_arithmetic(ElementType type);
+// Whether a real type has every value of another.
+bool type_holds(ElementType wide, ElementType narrow);
 
 // One element of any real type as its bit pattern, in the low bits of a word.
 uint64_t load_bits(ElementType type, const void *array, int64_t index);

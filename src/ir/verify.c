@@ -203,6 +203,11 @@ static bool infer_compare(Inference *inference) {
     return infer_predicate(inference);
 }
 
+static bool infer_single_float(Inference *inference) {
+    return (operand_shape(inference, 0).type == TYPE_F32 || reject(inference, "takes only f32")) &&
+           infer_elementwise(inference);
+}
+
 static bool infer_wide_float(Inference *inference) {
     if (inference->type != TYPE_F32 && inference->type != TYPE_F64)
         return reject_type(inference, inference->type);
@@ -514,6 +519,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_DOT_HALVES] = {.infer = infer_words},
     [OP_DOT_BYTES] = {.infer = infer_words},
     [OP_FMA] = {.infer = infer_wide_float},
+    [OP_MULTIPLY_TF32] = {.infer = infer_single_float},
     [OP_SLIDE] = {.infer = infer_slide},
     [OP_SCAN] = {infer_scan, .graph_count = 1},
     [OP_ARGSORT] = {infer_argsort, .graph_count = VARIADIC},

@@ -16,12 +16,15 @@ enum {
     STEP_CYCLES = 700, // A step waits at least for one load from the second cache, and for a barrier.
 };
 
-// Tensor cores multiply narrow factors exactly, and sum in 32 bits.
-static bool suits_tensor_cores(const Stage *stage) {
-    ElementType factor = stage->factor_types[0];
-    return factor == stage->factor_types[1] &&
-           (stage->domain.type == TYPE_F32 ? factor == TYPE_F16 || factor == TYPE_BF16
-                                           : stage->domain.type == TYPE_S32 && factor == TYPE_S8);
+// Tensor cores multiply narrow factors exactly, and sum in 32 bits. Their f32 is tf32. TYPE_COUNT if none
+// suits.
+static ElementType tensor_core_type(const Stage *stage) {
+    static const ElementType types[][2] = {{TYPE_S32, TYPE_S8}, {TYPE_F32, TYPE_BF16}, {TYPE_F32, TYPE_F16}};
+    for (int at = 0; at < COUNT_OF(types); at++)
+        if (stage->domain.type == types[at][0] && type_holds(types[at][1], stage->factor_types[0]) &&
+            type_holds(types[at][1], stage->factor_types[1]))
+            return types[at][1];
+    return stage->rounds_factors ? TYPE_F32 : TYPE_COUNT;
 }
 
 // The load that moves the most of a factor, if any.
@@ -60,6 +63,8 @@ static void lay_out(const Stage *stage, Product *product) {
         // The padding moves each row on by some banks.
         side->pitch = (side->has_terms_in_rows ? product->depth : side->width) +
                       (product->uses_tensor_cores || side->is_contiguous_in_terms ? VECTOR_BYTES / bytes : 0);
+        if (product->uses_tensor_cores && bytes == 4 && !side->has_terms_in_rows) // Read 8 words to a row.
+            side->pitch += VECTOR_BYTES / bytes;
         side->start = product->panel_elements;
         product->panel_elements += side->pitch * (side->has_terms_in_rows ? side->width : product->depth);
         while (side->lanes > 1 && side->lanes * GPU_BLOCK_THREADS > side->width * product->depth)
@@ -132,8 +137,8 @@ bool schedule_product(const Target *target, Nest *nest) {
     const uint64_t *factors = stage->factor_dimensions;
     if (nest->members.count > 1 || !factors[0] || !stage->ordered || type_bytes(stage->domain.type) < 4)
         return false;
-    Product plain = {.uses_tensor_cores = suits_tensor_cores(stage)};
-    plain.panel_type = plain.uses_tensor_cores ? stage->factor_types[0] : stage->domain.type;
+    Product plain = {.uses_tensor_cores = tensor_core_type(stage) != TYPE_COUNT};
+    plain.panel_type = plain.uses_tensor_cores ? tensor_core_type(stage) : stage->domain.type;
     uint64_t own[] = {factors[0] & ~factors[1] & ~stage->ordered, factors[1] & ~factors[0] & ~stage->ordered};
     int64_t extents[] = {stage_extent(stage, own[0]), stage_extent(stage, own[1])};
     if (smaller(extents[0], extents[1]) < FEWEST_ROWS || larger(extents[0], extents[1]) < FEWEST_COLUMNS)

@@ -291,7 +291,9 @@ const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *fa
 
 static void describe_factors(Walk *walk, const Point *point) {
     const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
-    for (int at = 0; product && product->opcode == OP_MULTIPLY && at < 2; at++) {
+    walk->stage->rounds_factors = product && product->opcode == OP_MULTIPLY_TF32;
+    for (int at = 0; product && (product->opcode == OP_MULTIPLY || walk->stage->rounds_factors) && at < 2;
+         at++) {
         const Point *own = point;
         walk->stage->factor_types[at] =
             narrowest_factor(walk->pool, walk->stored, product->operands[at], &own)->shape.type;

@@ -69,6 +69,7 @@ typedef struct {
     // If it is a sum of products, the dimensions that each factor varies along.
     uint64_t factor_dimensions[2];
     ElementType factor_types[2]; // Before they are widened.
+    bool rounds_factors;         // To tf32.
     LIST(Access) reads;
     Access write;
     Effort effort;       // Of one point.

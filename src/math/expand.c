@@ -108,6 +108,11 @@ static Term order_key(Term x) {
     return bit_xor(bits, shift_right(shift_right_signed(bits, format_of(bits)->bits - 1), 1));
 }
 
+static Term round_to_tf32(Term x) {
+    int64_t step = 1 << (format_of(x)->mantissa_bits - TF32_MANTISSA_BITS);
+    return choose(equal(x, x), reinterpret(bit_and(add(bits_of(x), step / 2), -step), TYPE_F32), x);
+}
+
 static Term reduce_precision(const Node *node, Term x) {
     // As in XLA, the smallest floats are reduced as f16, which decides what counts as subnormal.
     ElementType type = type_of(x);
@@ -191,6 +196,8 @@ static Term expand(const Node *node, Term *operands) {
         return term_of(x.builder, build_splat_bits(x.builder, node->shape, 0));
     if (type_of(x) == TYPE_PRED && node_has_trait(node, TRAIT_COMMUTATIVE))
         return term_binary(opcode == OP_ADD || opcode == OP_MAXIMUM ? OP_OR : OP_AND, x, operands[1]);
+    if (opcode == OP_MULTIPLY_TF32)
+        return multiply(round_to_tf32(x), round_to_tf32(operands[1]));
     if (opcode == OP_REDUCE_PRECISION)
         return reduce_precision(node, x);
     if (opcode == OP_COMPARE && attribute_value(node, COMPARE_TOTAL_ORDER))

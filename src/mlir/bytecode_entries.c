@@ -35,6 +35,7 @@ enum {
     VHLO_FLOAT = 8,
     VHLO_INTEGER = 9,
     VHLO_ALIAS = 10,
+    VHLO_PRECISION = 11,
     VHLO_ALGORITHM = 12,
     VHLO_STRING = 14,
     VHLO_TENSOR = 15,
@@ -76,6 +77,7 @@ static const char *const enumerators[][MOST_ENUMERATORS] = {
     [VHLO_DIRECTION] = {"EQ", "NE", "GE", "GT", "LE", "LT"},
     [VHLO_COMPARISON] = {"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"},
     [VHLO_FFT] = {"FFT", "IFFT", "RFFT", "IRFFT"},
+    [VHLO_PRECISION] = {"DEFAULT", "HIGH", "HIGHEST"},
     [VHLO_ALGORITHM] = {"DEFAULT", "THREE_FRY", "PHILOX"},
     [VHLO_TRANSPOSE] = {"TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"},
 };

@@ -59,6 +59,7 @@ static const struct {
                              "lhs_component_count", "lhs_contracting_dimensions", "lhs_precision_type",
                              "num_primitive_operations", "precision_config", "rhs_batching_dimensions",
                              "rhs_component_count", "rhs_contracting_dimensions", "rhs_precision_type")},
+    {"dot_v1", NAMES("precision_config")},
     {"dynamic_broadcast_in_dim_v1",
      NAMES("broadcast_dimensions", "known_expanding_dimensions", "known_nonexpanding_dimensions")},
     {"dynamic_iota_v1", NAMES("iota_dimension")},

@@ -2,9 +2,12 @@
 #include "mlir/importer.h"
 
 #include "base/integer.h"
+#include "formats/conventions.h"
 #include "formats/hlo_syntax.h"
 #include "ir/custom_call.h"
 #include "ir/verify.h"
+
+#include <string.h>
 
 bool expect_counts(Step *step, int operands, int results) {
     return (step->operands.count == operands && step->results.count == results) ||
@@ -103,10 +106,47 @@ static bool fill_index_vector(Step *step, Integers *lists) {
     return true;
 }
 
+static FactorFormat format_of_type(const MlirAttribute *attribute) {
+    const MlirType *type = attribute && attribute->kind == MLIR_TYPE ? attribute->type : NULL;
+    if (type && type->kind == MLIR_TYPE_SCALAR)
+        return type->shape.type == TYPE_BF16  ? FACTORS_BF16
+               : type->shape.type == TYPE_F16 ? FACTORS_TF32
+                                              : FACTORS_EXACT;
+    return type && type->flaw && strcmp(type->flaw, "the type tf32") == 0 ? FACTORS_TF32 : FACTORS_EXACT;
+}
+
+// An algorithm overrides the precisions. VHLO has its fields among the op's attributes, as types if unset.
+static FactorFormat read_factor_format(MlirEntries attributes) {
+    const MlirAttribute *algorithm = mlir_find(attributes, "algorithm"),
+                        *precisions = mlir_find(attributes, "precision_config");
+    MlirEntries fields = algorithm ? algorithm->entries : attributes;
+    int64_t products;
+    if (mlir_integer(mlir_find(fields, "num_primitive_operations"), &products)) {
+        FactorFormat left = format_of_type(mlir_find(fields, "lhs_precision_type"));
+        return products == 1 && left == format_of_type(mlir_find(fields, "rhs_precision_type"))
+                   ? left
+                   : FACTORS_EXACT;
+    }
+    for (int at = 0; precisions && at < precisions->entries.count; at++)
+        if (!precision_allows_tf32(precisions->entries.items[at].value->text))
+            return FACTORS_EXACT;
+    return algorithm ? FACTORS_EXACT : FACTORS_TF32_IF_FASTER;
+}
+
+static Integers factor_list(Step *step) {
+    FactorFormat format = read_factor_format(step->op->attributes);
+    return repeat(step, format != FACTORS_EXACT, format);
+}
+
+static bool fill_dot(Step *step, Integers *lists) {
+    lists[DOT_FACTORS] = factor_list(step);
+    return true;
+}
+
 static bool fill_plain_dot(Step *step, Integers *lists) {
     lists[DOT_LEFT_CONTRACTING] = repeat(step, 1, first_shape(step).rank - 1);
     lists[DOT_RIGHT_CONTRACTING] = repeat(step, 1, 0);
-    return true;
+    return fill_dot(step, lists);
 }
 
 static bool fill_sort(Step *step, Integers *lists) {
@@ -160,6 +200,7 @@ static bool fill_convolution(Step *step, Integers *lists) {
             !read_number(step, step->op->attributes, named[array][1], &order[1]))
             return false;
     }
+    lists[CONVOLUTION_FACTORS] = factor_list(step);
     return fill_window(step, lists);
 }
 
@@ -207,7 +248,8 @@ static const Spelling spellings[] = {
     {"dot", OP_DOT, .fill = fill_plain_dot},
     {"dot_general", OP_DOT,
      .attributes = {"lhs_batching_dimensions", "rhs_batching_dimensions", "lhs_contracting_dimensions",
-                    "rhs_contracting_dimensions"}},
+                    "rhs_contracting_dimensions"},
+     .fill = fill_dot},
     {"convolution",
      OP_CONVOLUTION,
      {NULL, "window_strides", "padding", NULL, "lhs_dilation", "rhs_dilation", "window_reversal",
@@ -259,7 +301,8 @@ static bool is_named_as_in_hlo(Text name, Opcode opcode) {
     for (size_t at = 0; at < name.length; at++)
         if (!hlo_name[at] || name.start[at] != (hlo_name[at] == '-' ? '_' : hlo_name[at]))
             return false;
-    return !hlo_name[name.length] && (op_info[opcode].traits & TRAIT_ELEMENTWISE);
+    return !hlo_name[name.length] && opcode != OP_MULTIPLY_TF32 &&
+           (op_info[opcode].traits & TRAIT_ELEMENTWISE);
 }
 
 static Node *import_spelled(Step *step, const Spelling *spelling) {

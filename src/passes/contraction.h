@@ -15,6 +15,7 @@ typedef struct {
 // The product's dimensions are numbered in the order that they are added.
 typedef struct {
     IntegerBuffer sizes, summed;
+    FactorFormat format;
 } Product;
 
 typedef struct {

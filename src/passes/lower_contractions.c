@@ -4,6 +4,7 @@
 //
 // An operand is copied first only when that pays. A copy that shares the product's kernel is tile-local,
 // and so is a packed panel.
+#include "base/integer.h"
 #include "passes/contraction.h"
 #include "passes/passes.h"
 
@@ -39,9 +40,34 @@ static Node *spread(Builder *builder, const Product *product, const Factor *fact
     return build_broadcast(builder, squeezed, integers_of(&product->sizes), integers_of(&places));
 }
 
+// Thin and small products wait for memory or for the launch, so they may as well be exact.
+static bool gains_from_tf32(const Product *product, const Factor *left, const Factor *right) {
+    enum { FEWEST_REUSES = 16, FEWEST_TERMS = 8, FEWEST_PRODUCTS = 1 << 24 };
+    double products = 1, terms = 1;
+    for (int at = 0; at < product->sizes.count; at++) {
+        products *= (double)product->sizes.values[at];
+        terms *=
+            integers_find(integers_of(&product->summed), at) >= 0 ? (double)product->sizes.values[at] : 1;
+    }
+    return products >= FEWEST_PRODUCTS && terms >= FEWEST_TERMS &&
+           products >= FEWEST_REUSES * (double)larger(shape_elements(left->value->shape),
+                                                      shape_elements(right->value->shape));
+}
+
+static Node *spread_rounded(Builder *builder, const Product *product, Factor factor) {
+    if (product->format == FACTORS_BF16 && !packs(builder))
+        factor.value = build_convert(builder, build_convert(builder, factor.value, TYPE_BF16), TYPE_F32);
+    return spread(builder, product, &factor);
+}
+
 Node *build_sum(Builder *builder, const Product *product, const Factor *left, const Factor *right) {
-    Node *first = spread(builder, product, left), *second = spread(builder, product, right);
-    Node *terms = build_binary(builder, ((const ContractionState *)builder->state)->multiply, first, second);
+    Node *first = spread_rounded(builder, product, *left), *second = spread_rounded(builder, product, *right);
+    bool is_tf32 = !packs(builder) &&
+                   (product->format == FACTORS_TF32 ||
+                    (product->format == FACTORS_TF32_IF_FASTER && gains_from_tf32(product, left, right)));
+    Node *terms = build_binary(
+        builder, is_tf32 ? OP_MULTIPLY_TF32 : ((const ContractionState *)builder->state)->multiply, first,
+        second);
     Node *zero = build_splat(builder, (Shape){.type = terms->shape.type}, 0);
     return build_reduce(builder, OP_ADD, terms, zero, integers_of(&product->summed));
 }

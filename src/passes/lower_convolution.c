@@ -22,7 +22,8 @@ typedef struct {
     const Target *target;
     Convolution convolution;
     ElementType type; // Of the sums.
-    int lane_role;    // -1 on a GPU.
+    FactorFormat format;
+    int lane_role; // -1 on a GPU.
     int64_t panels;
     Phases *phases; // For each spatial dimension.
     Array input, kernel;
@@ -234,7 +235,7 @@ static Node *build_piece(Plan *plan, const Run *const *runs) {
             append(&descending, find_role(&plan->kernel.roles, ROLE_TAP + at));
     }
     IntegerBuffer order = is_zero ? plan->interleaved : order_product(plan), kept = {0}, kept_sizes = {0};
-    Product product = {0};
+    Product product = {.format = plan->format};
     for (int at = 0; at < order.count; at++) {
         int64_t role = order.values[at];
         places[role] = add_dimension(&product, sizes[role], role_is_summed(role));
@@ -286,7 +287,8 @@ Node *lower_convolution(Builder *builder, const Node *node) {
     Plan plan = {.builder = builder,
                  .target = &((const ContractionState *)builder->state)->target,
                  .convolution = describe_convolution(node),
-                 .type = sum_type(node)};
+                 .type = sum_type(node),
+                 .format = node_rounds_factors(node)};
     const Convolution *convolution = &plan.convolution;
     plan.lane_role = packs(builder) ? choose_lane_role(plan.target, convolution, false) : -1;
     plan.panels = count_panels(&plan);

@@ -116,7 +116,7 @@ Node *lower_dot(Builder *builder, const Node *node) {
         !packs_right && runs_along_sum(leader) && (runs_along_sum(other) || other->free_elements == 1);
     bool sums_first = !packs_right && leader == &left && !runs_along_sum(&left) && !is_wide;
 
-    Product product = {0};
+    Product product = {.format = node_rounds_factors(node)};
     for (int at = 0; at < left.batch.count; at++)
         left.factor.places[left.batch.values[at]] = right.factor.places[right.batch.values[at]] =
             add_dimension(&product, node->shape.sizes[at], false);

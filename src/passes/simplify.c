@@ -54,7 +54,7 @@ static Node *simplify_node(Builder *builder, const Node *node) {
 
 // A sum of products of broadcasts is a contraction, which the back ends need to find in that form.
 static bool is_product_of_broadcasts(const Node *node) {
-    return node->opcode == OP_MULTIPLY && node->operands[0]->opcode == OP_BROADCAST &&
+    return node_is_product(node) && node->operands[0]->opcode == OP_BROADCAST &&
            node->operands[1]->opcode == OP_BROADCAST;
 }
 

@@ -207,22 +207,6 @@ static Node *simplify_select(Builder *builder, const Node *node) {
     return NULL;
 }
 
-// Whether `wide` has every value of `narrow`.
-static bool holds_exactly(ElementType wide, ElementType narrow) {
-    const TypeInfo *outer = &type_info[wide], *inner = &type_info[narrow];
-    int digits = narrow == TYPE_PRED ? 1 : inner->bits - type_is_signed(narrow);
-    if (wide == narrow)
-        return true;
-    if (type_is_integer(wide))
-        return !type_is_float(narrow) && digits <= outer->bits - type_is_signed(wide) &&
-               type_is_signed(wide) >= type_is_signed(narrow);
-    if (!type_is_float(wide) || outer->bits < 16)
-        return false;
-    if (!type_is_float(narrow))
-        return digits <= outer->mantissa_bits + 1;
-    return inner->exponent_bits <= outer->exponent_bits && inner->mantissa_bits <= outer->mantissa_bits;
-}
-
 static Node *merge_converts(Builder *builder, const Node *node) {
     Node *inner = node->operands[0];
     if (inner->shape.type == node->shape.type)
@@ -231,9 +215,9 @@ static Node *merge_converts(Builder *builder, const Node *node) {
         return NULL;
     ElementType first = inner->operands[0]->shape.type, middle = inner->shape.type, last = node->shape.type;
     // On the way to a narrower integer a float saturates, where an integer wraps.
-    bool saturates = !type_is_float(first) && type_is_float(middle) && type_is_integer(last) &&
-                     !holds_exactly(last, first);
-    if (type_is_complex(first) || saturates || !holds_exactly(middle, first))
+    bool saturates =
+        !type_is_float(first) && type_is_float(middle) && type_is_integer(last) && !type_holds(last, first);
+    if (type_is_complex(first) || saturates || !type_holds(middle, first))
         return NULL;
     return build_convert(builder, inner->operands[0], last);
 }

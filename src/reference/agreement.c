@@ -69,15 +69,27 @@ static bool check_result(int result, Shape shape, const Array *ranges, const voi
     return true;
 }
 
-bool reference_check_coverage(const Graph *graph, const void *const *arguments, const void *const *results,
-                              Coverage *coverage, Error *error) {
-    Evaluator evaluator = {.is_bounding = true, .error = error};
+static bool check_results(Evaluator evaluator, const Graph *graph, const void *const *arguments,
+                          const void *const *results, Coverage *coverage) {
+    Error *error = evaluator.error;
+    evaluator.is_bounding = true;
     Array *ranges = evaluate_entry(&evaluator, graph, arguments);
     bool agrees = ranges != NULL;
     for (int at = 0; agrees && at < graph->result_count; at++)
         agrees = check_result(at, graph->results[at]->shape, &ranges[at], results[at], coverage, error);
     release_results(&evaluator, ranges, graph->result_count);
     return agrees;
+}
+
+bool reference_check_coverage(const Graph *graph, const void *const *arguments, const void *const *results,
+                              Coverage *coverage, Error *error) {
+    return check_results((Evaluator){.error = error}, graph, arguments, results, coverage);
+}
+
+bool reference_check_gpu(const Graph *graph, const void *const *arguments, const void *const *results,
+                         Error *error) {
+    return check_results((Evaluator){.is_for_gpu = true, .error = error}, graph, arguments, results,
+                         &(Coverage){0});
 }
 
 bool reference_check(const Graph *graph, const void *const *arguments, const void *const *results,

@@ -12,6 +12,9 @@
 // False at the first element out of its range, with a message that names it and gives both values.
 bool reference_check(const Graph *graph, const void *const *arguments, const void *const *results,
                      Error *error);
+// The same, but a dot's or a convolution's f32 factors may be rounded either way, if its precision allows.
+bool reference_check_gpu(const Graph *graph, const void *const *arguments, const void *const *results,
+                         Error *error);
 
 // How much a check proves. An element is undetermined, and passes with any value, where rounding could
 // change an index, a branch or whether it is NaN.

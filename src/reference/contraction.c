@@ -54,16 +54,38 @@ static bool contraction_open(Contraction *contraction, int64_t left_rows) {
     return row_open(evaluator, &contraction->right, contraction->length);
 }
 
-static Range load_term(const Step *step, int operand, int64_t offset, ElementType type) {
+// Widens a range of f32 to the nearest values with so few mantissa bits.
+static Range widen_to_grid(Range range, int mantissa_bits) {
+    if (range_is_undetermined(range) || isnan(decode_float(TYPE_F32, range.low.bits)))
+        return range;
+    uint64_t dropped = low_ones(type_info[TYPE_F32].mantissa_bits - mantissa_bits);
+    return (Range){{.bits = (range.low.bits + (range.low.bits >> 31 ? dropped : 0)) & ~dropped},
+                   {.bits = (range.high.bits + (range.high.bits >> 31 ? 0 : dropped)) & ~dropped}};
+}
+
+static Range load_factor(const Step *step, int operand, int64_t offset) {
     const Array *array = &step->operands[operand];
+    Range range = array_load(array, offset);
+    if (!step->evaluator->is_for_gpu || type_real_part(array->type) != TYPE_F32 ||
+        !node_rounds_factors(step->node))
+        return range;
+    int bits = node_factor_format(step->node) == FACTORS_BF16 ? type_info[TYPE_BF16].mantissa_bits
+                                                              : TF32_MANTISSA_BITS;
+    Range real = widen_to_grid(range_part(range, 0), bits);
+    return array->type == TYPE_F32 ? real : range_of_parts(real, widen_to_grid(range_part(range, 1), bits));
+}
+
+static Range load_term(const Step *step, int operand, int64_t offset, ElementType type) {
     return offset < 0 ? (Range){0}
-                      : range_convert(array_load(array, offset), array->type, type, step->rounding);
+                      : range_convert(load_factor(step, operand, offset), step->operands[operand].type, type,
+                                      step->rounding);
 }
 
 static void fill_float_row(const Contraction *contraction, int operand, Row *row) {
     const Array *array = &contraction->step->operands[operand];
     for (int64_t at = 0; at < contraction->length; at++) {
-        Range term = row->offsets[at] < 0 ? (Range){0} : array_load(array, row->offsets[at]);
+        Range term =
+            row->offsets[at] < 0 ? (Range){0} : load_factor(contraction->step, operand, row->offsets[at]);
         double low = row->offsets[at] < 0 ? 0 : decode_float(array->type, term.low.bits);
         row->middles[at] = low;
         if (contraction->step->rounding == ROUNDING_PLAIN)

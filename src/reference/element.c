@@ -276,6 +276,11 @@ static uint64_t multiply_add(ElementType type, const Element *operands) {
     return encode_float(type, type == TYPE_F32 ? fmaf((float)x, (float)y, (float)z) : fma(x, y, z));
 }
 
+Element round_to_tf32(Element x) {
+    uint64_t step = (uint64_t)1 << (type_info[TYPE_F32].mantissa_bits - TF32_MANTISSA_BITS);
+    return isnan(decode_float(TYPE_F32, x.bits)) ? x : (Element){.bits = (x.bits + step / 2) & -step};
+}
+
 Element element_apply(const Operation *operation, const Element *operands) {
     ElementType type = operation->operand_type;
     Element x = operands[0];
@@ -317,6 +322,8 @@ Element element_apply(const Operation *operation, const Element *operands) {
                    bits_to_integer(right, load_bits(right, &operands[1].bits, at));
         return (Element){.bits = (uint32_t)sum};
     }
+    case OP_MULTIPLY_TF32:
+        return apply_arithmetic(OP_MULTIPLY, type, round_to_tf32(x), round_to_tf32(operands[1]));
     case OP_FMA:
         return (Element){.bits = multiply_add(type, operands)};
     default:

@@ -28,6 +28,7 @@ static inline Operation operation_on(Opcode opcode, ElementType type) {
 Element element_apply(const Operation *operation, const Element *operands);
 // The same on each element of whole arrays.
 void elements_apply(const Operation *operation, const void *const *operands, void *result, int64_t count);
+Element round_to_tf32(Element x); // With ties away from zero.
 Element element_convert(Element element, ElementType from, ElementType to);
 // Before rounding to the element type. An op with one operand ignores `y`.
 double real_function(Opcode opcode, double x, double y);

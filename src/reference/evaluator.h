@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     bool is_bounding;
+    bool is_for_gpu;    // The bounds allow for factors rounded as their op's precision permits.
     int depth;          // Of the graphs being evaluated.
     Block *scratch;     // A stack.
     ReferenceCall call; // Never set when bounding.

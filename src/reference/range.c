@@ -349,6 +349,11 @@ static Range bound_complex(const Operation *operation, const Range *operands, Ro
     return type_is_complex(operation->type) ? range_of_parts(parts[0], parts[1]) : parts[0];
 }
 
+static Range range_in_tf32(Range range) {
+    return range_is_undetermined(range) ? range
+                                        : (Range){round_to_tf32(range.low), round_to_tf32(range.high)};
+}
+
 Range range_apply(const Operation *operation, const Range *operands, bool is_repeated, Rounding rounding) {
     if (rounding == ROUNDING_PLAIN) {
         Element elements[MAX_ELEMENTWISE_OPERANDS];
@@ -369,6 +374,9 @@ Range range_apply(const Operation *operation, const Range *operands, bool is_rep
         return type_is_complex(operation->operand_type) ? range_part(operands[0], 1) : (Range){0};
     case OP_COMPLEX:
         return range_of_parts(operands[0], operands[1]);
+    case OP_MULTIPLY_TF32:
+        return range_binary(OP_MULTIPLY, TYPE_F32, range_in_tf32(operands[0]), range_in_tf32(operands[1]),
+                            ROUNDING_FUSED);
     default:
         return type_is_complex(operation->type) || type_is_complex(operation->operand_type)
                    ? bound_complex(operation, operands, rounding)

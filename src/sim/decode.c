@@ -233,7 +233,7 @@ static bool decode_conversion(Decoder *decoder) {
     Instruction *instruction = &decoder->instruction;
     Decoder whole = *decoder;
     const Operation *direct = take_operation(&whole, "cvt_");
-    if (direct && direct->source_count == 2) {
+    if (direct && (direct->source_count == 2 || strstr(decoder->parts, ".tf32"))) {
         snprintf(whole.parts, sizeof whole.parts, ".cvt%.*s", LONGEST_OPCODE - 5, decoder->parts);
         *decoder = whole;
         return decode_operation(decoder);
@@ -367,6 +367,7 @@ static bool decode_matrix_product(Decoder *decoder) {
     instruction->source_type =
         take_all(decoder, ".sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")     ? TYPE_F16
         : take_all(decoder, ".sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32") ? TYPE_BF16
+        : take_all(decoder, ".sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")  ? TYPE_F32
         : take_all(decoder, ".sync.aligned.m16n8k32.row.col.s32.s8.s8.s32")     ? TYPE_S8
                                                                                 : TYPE_COUNT;
     if (instruction->source_type == TYPE_COUNT)

@@ -3,7 +3,7 @@
 // A square is 8 rows of 16 bytes, in one register. Each four lanes hold a row, with a word for each lane.
 #include "sim/warp.h"
 
-enum { SQUARE_ROWS = 8, ROW_WORDS = 4, MOST_TERMS = 32 };
+enum { SQUARE_ROWS = 8, ROW_WORDS = 4, MOST_TERMS = 32, BITS_BELOW_TF32 = 0x1fff };
 
 // Each lane has just loaded one whole row into the four registers. Eight lanes in turn have one square's.
 static void deal_squares(char *file, const Instruction *instruction) {
@@ -25,9 +25,10 @@ static void deal_squares(char *file, const Instruction *instruction) {
 static void read_square(const char *file, Column square, ElementType type, int first,
                         double (*rows)[MOST_TERMS]) {
     int length = ROW_WORDS * 4 / type_bytes(type);
+    uint64_t ignored = type == TYPE_F32 ? BITS_BELOW_TF32 : 0;
     for (int at = 0; at < SQUARE_ROWS * length; at++)
         rows[at / length][first + at % length] =
-            bits_to_double(type, load_bits(type, file + square.place, at));
+            bits_to_double(type, load_bits(type, file + square.place, at) & ~ignored);
 }
 
 // The manual leaves the order and the rounding of the sum open. This rounds once.

@@ -261,6 +261,7 @@ HELPER uint32_t dot_fields(uint32_t a, bool is_a_signed, uint32_t bits, uint32_t
     UNARY(X, cvt_f64_f32, f64, f32, a) \
     UNARY(X, cvt_rn_f32_f64, f32, f64, a) \
     UNARY(X, cvt_rzi_s32_f32, s32, f32, a >= 0x1p31F ? INT32_MAX : a > -0x1p31F ? (s32)a : a == a ? INT32_MIN : 0) \
+    UNARY(X, cvt_rna_tf32_f32, u32, u32, a << 1 > 0xff000000 ? 0x7fffe000 : (a + 0x1000) & ~0x1fffU) \
     UNARY(X, cvt_f32_f16, u32, u16, result32(from_f16(a))) \
     UNARY(X, cvt_rn_f16_f32, u16, f32, to_f16(a)) \
     UNARY(X, cvt_rn_bf16_f32, u16, f32, to_bf16(a))

@@ -19,6 +19,11 @@ def contraction_types(c, x):
     return x, WIDER.get(x.type, x.type) if c.chance(0.3) else x.type
 
 
+def some_precision(c, *algorithms):
+    choices = [{"operand_precision": "{highest,default}"}, *({"algorithm": name} for name in algorithms)]
+    return c.random.choice(choices) if c.chance(0.3) else {}
+
+
 def is_affordable(c, x, multiplications):
     # The reference is far slower on complex numbers and on NaNs.
     is_slow = x.type[0] == "c" or c.program.special_share
@@ -52,7 +57,8 @@ def dot(c, x):
     for side, (value, its_batch, its_contracting) in zip(["lhs", "rhs"], sides, strict=True):
         sizes += picked(value.sizes, others(value.rank, its_batch + its_contracting))
         attributes |= {f"{side}_batch_dims": its_batch, f"{side}_contracting_dims": its_contracting}
-    return c.emit(type_, sizes, "dot", sides[0][0], sides[1][0], **attributes)
+    precision = some_precision(c, "dot_tf32_tf32_f32", "dot_bf16_bf16_f32", "dot_f32_f32_f32")
+    return c.emit(type_, sizes, "dot", sides[0][0], sides[1][0], **attributes, **precision)
 
 
 def some_divisor(c, number):
@@ -107,4 +113,5 @@ def convolution(c, x):
         dim_labels="{}_{}->{}".format(*map("".join, labels)),
         feature_group_count=feature_groups,
         batch_group_count=batch_groups,
+        **some_precision(c),
     )
