@@ -214,7 +214,7 @@ static Node *expand_top_k(Builder *builder, const MlirOp *op, Node *operand) {
 // ---- ragged_dot is one dense product, whose left operand has a masked copy for each group. So the work
 // grows with the number of groups, as it does in JAX's own lowering for a CPU.
 
-enum { RAGGED = DOT_ATTRIBUTES, GROUP, LISTS };
+enum { RAGGED = DOT_RIGHT_CONTRACTING + 1, GROUP, LISTS }; // Each is of the left operand, then of the right.
 
 // Which dimensions of [group, left operand...] those of the group sizes stand for.
 static IntegerBuffer place_group_sizes(const Integers *lists, int rank) {
@@ -292,11 +292,13 @@ static Node *expand_ragged_dot(Builder *builder, const MlirOp *op, Node *const *
         !type_is_integer(operands[2]->shape.type))
         return refuse(builder, op, "needs dimensions in range, one ragged one, and an array of group sizes");
     Node *factors[] = {operands[0], operands[1]};
+    Integers attributes[DOT_ATTRIBUTES] = {0};
+    memcpy(attributes, lists, RAGGED * sizeof *lists);
     Node dot = {.opcode = OP_DOT,
                 .shape = op->results.items[0]->type->shape,
                 .operand_count = 2,
                 .operands = factors,
-                .attributes = lists};
+                .attributes = attributes};
     bool is_batch = integers_find(lists[DOT_LEFT_BATCH], lists[RAGGED].values[0]) >= 0;
     bool is_contracted = integers_find(lists[DOT_LEFT_CONTRACTING], lists[RAGGED].values[0]) >= 0;
     if (lists[GROUP].count != (!is_batch && !is_contracted))
@@ -312,8 +314,9 @@ static Node *expand_ragged_dot(Builder *builder, const MlirOp *op, Node *const *
         append(&left, 0);
         append(&right, lists[GROUP].values[0]);
     }
-    dot.attributes =
-        (Integers[]){integers_of(&batch), lists[DOT_RIGHT_BATCH], integers_of(&left), integers_of(&right)};
+    attributes[DOT_LEFT_BATCH] = integers_of(&batch);
+    attributes[DOT_LEFT_CONTRACTING] = integers_of(&left);
+    attributes[DOT_RIGHT_CONTRACTING] = integers_of(&right);
     Node *product = build_inferred(builder, op, dot);
     if (!product || !is_contracted)
         return product;
