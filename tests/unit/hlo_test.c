@@ -108,7 +108,8 @@ static void foreign_forms_become_plain_ops(void **state) {
          "r = dynamic-slice(f32[5] parameter(1), s8[] reshape(s8[1] parameter(2))), dynamic_slice_sizes={2}"},
         {"r = dot(bf16[2] parameter(1), x), lhs_contracting_dims={0}, rhs_contracting_dims={0},"
          "  operand_precision={highest,highest}",
-         "r = f32[3] dot(bf16[2] parameter(1), x), lhs_contracting_dims={0}, rhs_contracting_dims={0}"},
+         "r = f32[3] dot(bf16[2] parameter(1), x), lhs_contracting_dims={0}, rhs_contracting_dims={0},"
+         " algorithm=dot_f32_f32_f32"},
     };
     for (int at = 0; at < COUNT_OF(pairs); at++) {
         char texts[2][300];
