@@ -3,6 +3,7 @@
 // Handlers run on the host, with no stream. A task for the thread pool runs at once on the thread that
 // schedules it, which the interface allows: fusee's own pool cannot take work that outlives a call.
 #include "ffi/frame.h"
+#include "runtime/stack.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -210,10 +211,25 @@ static FfiFailure *await(FfiFuture *future) {
     return failure;
 }
 
+typedef struct {
+    FfiHandler handler;
+    FfiFrame *frame;
+    FfiFailure *failure;
+} Invocation;
+
+static void *call_handler(void *state) {
+    Invocation *invocation = state;
+    invocation->failure = invocation->handler(invocation->frame);
+    return NULL;
+}
+
+// Handlers count on the stacks of XLA's own threads: OpenBLAS takes megabytes to factor a matrix.
 bool ffi_invoke(FfiHandler handler, FfiFrame *frame, const char *target, Error *error) {
     frame->header.size = offsetof(FfiFrame, future);
     frame->services = &services;
-    FfiFailure *failure = handler(frame);
+    Invocation invocation = {handler, frame, NULL};
+    FfiFailure *failure =
+        call_with_full_stack(call_handler, &invocation) ? invocation.failure : (FfiFailure *)&no_memory;
     if (!failure && frame->future)
         failure = await(frame->future);
     if (!failure)

@@ -4,15 +4,12 @@
 #include "base/integer.h"
 #include "pjrt/plugin.h"
 #include "runtime/memory.h"
+#include "runtime/stack.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-// The readers' limits on nesting suit the usual 8 MiB of stack, but jaxlib may compile on a thread with 2.
-enum { STACK_BYTES = 8 << 20, ENOUGH_STACK_BYTES = 7 << 20 };
 
 typedef struct {
     char version[sizeof((Client *)NULL)->version];
@@ -143,28 +140,10 @@ static void *do_job(void *state) {
     return NULL;
 }
 
-static size_t free_stack_bytes(void) {
-    static _Thread_local void *lowest; // For the main thread, asking reads /proc.
-    pthread_attr_t attributes;
-    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &lowest, &(size_t){0});
-        pthread_attr_destroy(&attributes);
-    }
-    return lowest ? (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest : 0;
-}
-
+// The readers' limits on nesting suit the usual stack, but jaxlib may compile on a thread with 2 MiB.
 static Failure *finish_job(Job *job, Executable **answer) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (free_stack_bytes() >= ENOUGH_STACK_BYTES)
-        do_job(job);
-    else if (pthread_create(&thread, &attributes, do_job, job) == 0)
-        pthread_join(thread, NULL);
-    else
+    if (!call_with_full_stack(do_job, job))
         fail(&job->error, "out of memory: cannot start a thread to compile on");
-    pthread_attr_destroy(&attributes);
     if (!job->executable)
         memory_release(job->archive.bytes);
     *answer = job->executable;

@@ -27,19 +27,27 @@ def test_threads_compile_and_run_at_once(device):
             assert_array_equal(result[1:], number + 20 * np.arange(1, 300))
 
 
+def on_a_small_stack(function):
+    usual = threading.stack_size(512 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(function).result()
+    finally:
+        threading.stack_size(usual)
+
+
 def test_a_thread_with_a_small_stack_compiles_deep_nesting():
     def nested(depth, x):
         return jax.lax.cond(x > depth, lambda x: nested(depth - 1, x) + 1, jnp.sin, x) if depth else x
 
-    lowered, results = jax.jit(nested, static_argnums=0).lower(20, 100.0), []
-    usual = threading.stack_size(512 << 10)
-    try:
-        thread = threading.Thread(target=lambda: results.append(float(lowered.compile()(100.0))))
-        thread.start()
-    finally:
-        threading.stack_size(usual)
-    thread.join()
-    assert results == [120]
+    lowered = jax.jit(nested, static_argnums=0).lower(20, 100.0)
+    assert on_a_small_stack(lambda: float(lowered.compile()(100.0))) == 120
+
+
+def test_a_thread_with_a_small_stack_calls_lapack():
+    matrix = 2 * jnp.eye(300)  # Large enough for OpenBLAS to factor it in parallel.
+    invert = jax.jit(jnp.linalg.inv).lower(matrix).compile()
+    assert_array_equal(on_a_small_stack(lambda: invert(matrix)), matrix / 4)
 
 
 def test_the_callers_rounding_mode_changes_nothing(device):
