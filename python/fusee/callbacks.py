@@ -5,7 +5,6 @@ The C side of this is FfiCallback in src/ffi/calls.h.
 
 import ctypes
 import functools
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -37,8 +36,9 @@ def _read(array: FfiCallbackArray) -> np.ndarray | None:
     """A copy, since the callable may keep it and the program reuses the memory."""
     if array.type == b"token":
         return None
-    dtype, shape = _dtype(array.type), array.sizes[: array.rank]
-    return np.ndarray(shape, dtype, ctypes.string_at(array.data, math.prod(shape) * dtype.itemsize))
+    copy = np.empty(array.sizes[: array.rank], _dtype(array.type))
+    ctypes.memmove(copy.ctypes.data, array.data, copy.nbytes)  # string_at would cut the length to 32 bits.
+    return copy
 
 
 def _write(array: FfiCallbackArray, value: Any) -> None:

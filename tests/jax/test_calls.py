@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from fusee import callbacks
 from jax import lax
 from jax.experimental import io_callback
 from jax.experimental.buffer_callback import buffer_callback
@@ -58,6 +59,15 @@ def test_a_pure_callback_gets_and_gives_any_array(device, dtype):
     )
     np.testing.assert_array_equal(got[0], x.T)
     assert got[1].shape == (0, 2)
+
+
+def test_a_callback_gets_an_array_too_long_for_an_int():
+    x, seen = np.zeros(2**29, np.int32), []  # Not through JAX, which would hold two more copies.
+    x[-1] = 7
+    array = callbacks.FfiCallbackArray(b"s32", 1, x.ctypes.shape, x.ctypes.data)
+    message = ctypes.create_string_buffer(200)
+    callbacks.trampoline(lambda x: seen.append(x[-1]) or (), 1, 0, array, message, len(message))
+    assert (message.value, seen) == (b"", [7])
 
 
 @pytest.mark.parametrize("ordered", [False, True])
