@@ -32,7 +32,7 @@ def spread(dtype, count, seed=0):
 def ulps(found, exact, floor=0.0):
     """The worst error, in units in the last place of the exact value or of `floor` if that is larger."""
     info = np.finfo(found.dtype)
-    worst = 0
+    worst = 0.0
     for value, truth in zip(found.tolist(), exact, strict=True):
         if abs(truth) > float(info.max) and value == mp.sign(truth) * mp.inf:
             continue
@@ -141,7 +141,7 @@ def test_other_complex_functions(tmp_path, name):
 
 
 INF, NAN = np.inf, np.nan
-LIMITS = {
+LIMITS: dict[str, dict[float, float]] = {
     "asin": {-0.0: -0.0, 1.5: NAN, -INF: NAN},
     "acos": {1: 0, -1: np.pi, -1.5: NAN},
     "asinh": {-0.0: -0.0, -INF: -INF},
@@ -175,8 +175,8 @@ def test_powers_of_two_are_exact(tmp_path, dtype):
 
 
 def test_fma_rounds_once(tmp_path):
-    x = np.float32([1 + 2**-20])
-    assert apply(tmp_path, "stablehlo.fma", x, 2 - x, np.float32([-1])).tolist() == [-(2**-40)]
+    x = np.array([1 + 2**-20], np.float32)
+    assert apply(tmp_path, "stablehlo.fma", x, 2 - x, np.array([-1], np.float32)).tolist() == [-(2**-40)]
 
 
 def test_a_narrow_float_is_rounded_once(tmp_path):

@@ -45,7 +45,8 @@ def products(hlo):
 
 def some_convolution(draw):
     rank = draw.choice([1, 1, 2, 2, 2, 3])
-    image, windows = [], []
+    image: list[int] = []
+    windows = []
     while len(image) < rank:
         extent = draw.randint(1, [40, 12, 5][rank - 1])
         window = Window(
@@ -62,10 +63,10 @@ def some_convolution(draw):
             windows.append(window)
     digits = "012"[:rank]
     labels = ["".join(draw.sample(letters + digits, rank + 2)) for letters in ["bf", "io", "bf"]]
-    sizes = [draw.choice([1, 2, 3, 5, 17] if rank < 3 else [1, 2, 3]) for _ in range(3)]
+    batch, inputs, outputs = (draw.choice([1, 2, 3, 5, 17] if rank < 3 else [1, 2, 3]) for _ in range(3))
     groups = draw.choice([{}, {}, {"groups": draw.choice([2, 9])}, {"batch_groups": draw.choice([2, 9])}])
     kind = draw.choice(["f32", "f32", "bf16", "s32"])
-    return convolution("{}_{}->{}".format(*labels), *sizes, image, windows, kind, **groups)
+    return convolution("{}_{}->{}".format(*labels), batch, inputs, outputs, image, windows, kind, **groups)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,10 +1,17 @@
 """Fourier transforms, against NumPy's in higher precision."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pytest
 from mlir_text import apply, run
 
-TRANSFORMS = {"FFT": np.fft.fftn, "IFFT": np.fft.ifftn, "RFFT": np.fft.rfftn, "IRFFT": np.fft.irfftn}
+TRANSFORMS: dict[str, Callable] = {
+    "FFT": np.fft.fftn,
+    "IFFT": np.fft.ifftn,
+    "RFFT": np.fft.rfftn,
+    "IRFFT": np.fft.irfftn,
+}
 
 
 def transform(folder, kind, x, lengths, like, target="cpu"):

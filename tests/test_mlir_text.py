@@ -21,26 +21,26 @@ def constant(value, after=""):
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
-        ("dense<[[1, -2], [0x7f, 255]]> : tensor<2x2xi8>", np.int8([[1, -2], [127, -1]])),
-        ("dense<18446744073709551615> : tensor<2xui64>", np.uint64([2**64 - 1] * 2)),
+        ("dense<[[1, -2], [0x7f, 255]]> : tensor<2x2xi8>", np.array([[1, -2], [127, -1]], np.int8)),
+        ("dense<18446744073709551615> : tensor<2xui64>", np.array([2**64 - 1] * 2, np.uint64)),
         ("dense<-9223372036854775808> : tensor<i64>", np.int64(-(2**63))),
         (
             "dense<[1.5e+00, -0.0, 0xFF800000, 1.0E-45]> : tensor<4xf32>",
-            np.float32([1.5, -0.0, -np.inf, 1e-45]),
+            np.array([1.5, -0.0, -np.inf, 1e-45], np.float32),
         ),
-        ("dense<[0.1, 0x7FC1]> : tensor<2xbf16>", np.uint16([0x3DCD, 0x7FC1])),
-        ("dense<[-8, 7]> : tensor<2xi4>", np.uint8([8, 7])),
+        ("dense<[0.1, 0x7FC1]> : tensor<2xbf16>", np.array([0x3DCD, 0x7FC1], np.uint16)),
+        ("dense<[-8, 7]> : tensor<2xi4>", np.array([8, 7], np.uint8)),
         ("dense<448.0> : tensor<1xf8E4M3FN>", np.array([448], ml_dtypes.float8_e4m3fn)),
-        ("dense<(1.0, -2.0)> : tensor<2xcomplex<f32>>", np.complex64([1 - 2j] * 2)),
-        ("dense<[(0.5,0x3FF0000000000000)]> : tensor<1xcomplex<f64>>", np.complex128([0.5 + 1j])),
-        ("dense<[true, false, 1]> : tensor<3xi1>", np.bool_([1, 0, 1])),
-        ('dense<"0x0100ffFF"> : tensor<2xi16>', np.int16([1, -1])),
-        ('dense<"0x0000803F"> : tensor<3xf32>', np.float32([1, 1, 1])),
-        ('dense<"0x0501"> : tensor<9xi1>', np.bool_([1, 0, 1, 0, 0, 0, 0, 0, 1])),
+        ("dense<(1.0, -2.0)> : tensor<2xcomplex<f32>>", np.array([1 - 2j] * 2, np.complex64)),
+        ("dense<[(0.5,0x3FF0000000000000)]> : tensor<1xcomplex<f64>>", np.array([0.5 + 1j], np.complex128)),
+        ("dense<[true, false, 1]> : tensor<3xi1>", np.array([1, 0, 1], np.bool_)),
+        ('dense<"0x0100ffFF"> : tensor<2xi16>', np.array([1, -1], np.int16)),
+        ('dense<"0x0000803F"> : tensor<3xf32>', np.array([1, 1, 1], np.float32)),
+        ('dense<"0x0501"> : tensor<9xi1>', np.array([1, 0, 1, 0, 0, 0, 0, 0, 1], np.bool_)),
         ("dense<> : tensor<0x3xf32>", np.zeros((0, 3), np.float32)),
         ("dense<[[], []]> : tensor<2x0xindex>", np.zeros((2, 0), np.int64)),
-        ("dense_resource<weights> : tensor<2xi16>", np.int16([1, 2])),
-        ("dense_resource<__elided__> : tensor<2xi16>", np.int16([0, 0])),
+        ("dense_resource<weights> : tensor<2xi16>", np.array([1, 2], np.int16)),
+        ("dense_resource<__elided__> : tensor<2xi16>", np.array([0, 0], np.int16)),
     ],
 )
 def test_constants(tmp_path, value, expected):
@@ -99,7 +99,7 @@ module @"a \"name\"\0A" attributes {map = affine_map<(a) -> (a)>,
     ids=["as written", "from Windows", "tabs", "no spaces"],
 )
 def test_forms_written_by_hand(tmp_path, respell):
-    found = run(tmp_path, respell(WRITTEN_BY_HAND), np.float32([1, 2.25, 7.5]))
+    found = run(tmp_path, respell(WRITTEN_BY_HAND), np.array([1, 2.25, 7.5], np.float32))
     assert [array.tolist() for array in found] == [10.75, [1, 2, 8], [-1, -2, -8], [[1, 2.25, 7.5]] * 2]
 
 
@@ -133,7 +133,10 @@ def many_ops(x, indices):
 
 @pytest.mark.parametrize("form", ["pretty", "locations", "generic", "exported", "bytecode"])
 def test_what_jax_writes(tmp_path, form):
-    inputs = np.random.default_rng(0).integers(-4, 5, (4, 6)).astype(np.float32), np.int32([2, 0, 2])
+    inputs = (
+        np.random.default_rng(0).integers(-4, 5, (4, 6)).astype(np.float32),
+        np.array([2, 0, 2], np.int32),
+    )
     lowered, exported = jax.jit(many_ops).lower(*inputs), jax.export.export(jax.jit(many_ops))(*inputs)
     program = {
         "pretty": lowered.as_text(),

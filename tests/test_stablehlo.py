@@ -38,7 +38,7 @@ def as_bytecode(text, version):
 
 def start(folder, program, arguments=(), target="reference"):
     (folder / "program").write_bytes(program if isinstance(program, bytes) else program.encode())
-    command = [FUSEE, "run", folder / "program", "--output", folder, "--target", target]
+    command: list = [FUSEE, "run", folder / "program", "--output", folder, "--target", target]
     for at, argument in enumerate(arguments):
         np.save(folder / f"input{at}.npy", argument)
         command += ["--input", folder / f"input{at}.npy"]

@@ -66,7 +66,12 @@ def test_a_callback_gets_an_array_too_long_for_an_int():
     x[-1] = 7
     array = callbacks.FfiCallbackArray(b"s32", 1, x.ctypes.shape, x.ctypes.data)
     message = ctypes.create_string_buffer(200)
-    callbacks.trampoline(lambda x: seen.append(x[-1]) or (), 1, 0, array, message, len(message))
+
+    def note_last(x):
+        seen.append(x[-1])
+        return ()
+
+    callbacks.trampoline(note_last, 1, 0, array, message, len(message))
     assert (message.value, seen) == (b"", [7])
 
 
@@ -136,7 +141,7 @@ def test_unknown_and_untyped_targets_are_refused_by_name(device):
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("handlers") / "handlers.so"
     source = Path(__file__).with_name("handlers.cc")
-    command = [
+    command: list[str | Path] = [
         "c++",
         "-std=c++17",
         "-w",

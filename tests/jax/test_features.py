@@ -1,5 +1,7 @@
 """What JAX users commonly write gives XLA's results. Each function takes a 6x8 matrix."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ from jax import lax, random
 from jax.experimental import checkify, sparse
 from jax.scipy import special, stats
 
-FEATURES = []
+FEATURES: list[Callable] = []
 MATRIX = np.random.default_rng(0).normal(size=(6, 8)).astype(np.float32)
 
 
