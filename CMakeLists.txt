@@ -82,6 +82,9 @@ set_target_properties(fusee_library PROPERTIES OUTPUT_NAME fusee SOVERSION 0 LIN
 target_link_libraries(fusee_library PRIVATE fusee_objects
                       "$<IF:$<BOOL:${FUSEE_SANITIZE}>,${LLVM_SHARED},${LLVM_STATIC}>")
 target_include_directories(fusee_library INTERFACE include)
+# Where pip puts cuBLASLt 13 and 12, seen from the wheel's folder.
+set_target_properties(fusee_library PROPERTIES
+                      INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cublas/lib")
 # nodelete: the pool's threads outlive dlclose.
 target_link_options(fusee_library PRIVATE
                     LINKER:--gc-sections,--exclude-libs=ALL,--version-script=${EXPORTS},--as-needed,-z,nodelete)
@@ -123,7 +126,11 @@ add_library(simulated_libcuda SHARED EXCLUDE_FROM_ALL tests/simulated_libcuda.c)
 target_link_libraries(simulated_libcuda PRIVATE fusee_core)
 set_target_properties(simulated_libcuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY simulated-driver)
-add_dependencies(tests simulated_libcuda)
+add_library(simulated_libcublas SHARED EXCLUDE_FROM_ALL tests/simulated_libcublas.c)
+target_link_libraries(simulated_libcublas PRIVATE simulated_libcuda fusee_core)
+set_target_properties(simulated_libcublas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13
+                      LIBRARY_OUTPUT_DIRECTORY simulated-blas)
+add_dependencies(tests simulated_libcuda simulated_libcublas)
 
 enable_testing()
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)

@@ -20,6 +20,14 @@ static void *open_device(const BackEnd *back_end, Error *error) {
     return driver && cuda_open(device, driver, error) ? device : NULL;
 }
 
+static bool loads_blas(void) {
+    Error error = {0};
+    CudaQueue *queue = cuda_enter(open_device(&cuda_back_end, &error), &error);
+    bool is_loaded = queue && blas_open(queue->device, &error);
+    cuda_leave(queue);
+    return is_loaded;
+}
+
 // A named architecture gives the same code on every machine. Without one, the code is cut to the device.
 static bool describe(CompileOptions options, bool will_run, Target *target, Error *error) {
     const char *named = options.architecture;
@@ -32,10 +40,12 @@ static bool describe(CompileOptions options, bool will_run, Target *target, Erro
         return !will_run;
     char own[16];
     snprintf(own, sizeof own, "sm_%d", device->capability);
-    if (!named)
-        return target_gpu(own, device->multiprocessors, target, error);
-    return strtol(named + sizeof "sm_" - 1, NULL, 10) <= device->capability ||
-           fail(error, "the GPU is %s, which cannot run code for %s", own, named);
+    if (named)
+        return strtol(named + sizeof "sm_" - 1, NULL, 10) <= device->capability ||
+               fail(error, "the GPU is %s, which cannot run code for %s", own, named);
+    bool is_known = target_gpu(own, device->multiprocessors, target, error);
+    target->loads_blas = options.back_end->is_simulated ? NULL : loads_blas;
+    return is_known;
 }
 
 static bool compile(Module *optimised, const Target *target, int threads, Archive *archive, Error *error) {

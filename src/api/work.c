@@ -37,6 +37,8 @@ static Work node_work(Counter *counter, const Node *node, bool in_kernel) {
         work.transcendentals = (double)shape_elements(node->shape);
     else if (node_is_elementwise(node))
         work.flops = (double)shape_elements(node->shape) * (node->opcode == OP_FMA ? 2 : 1);
+    else if (node->opcode == OP_DOT)
+        work.flops = 2 * (double)shape_elements(node->operands[0]->shape) * (double)node->shape.sizes[2];
     bool has_kernels = node->opcode == OP_WHILE || node->opcode == OP_CONDITIONAL;
     for (int at = 0; at < node->graph_count; at++) {
         Work inner = graph_work(counter, node->graphs[at], in_kernel || !has_kernels);

@@ -257,6 +257,8 @@ static void emit_step(Control *control, const Step *step) {
     case STEP_ARGSORT:
         emit_argsort(control, step);
         break;
+    case STEP_BLAS: // Only for a GPU.
+        break;
     case STEP_COPY: {
         LLVMValueRef to = address_of(control, step->buffers.items[0]),
                      from = address_of(control, step->buffers.items[1]);

@@ -118,19 +118,34 @@ static bool load_functions(CudaExecutable *executable, const GpuProgram *program
     return loaded;
 }
 
+static bool prepare_products(CudaExecutable *executable, GpuSteps steps, Error *error) {
+    for (const GpuStep *step = steps.items; step < steps.items + steps.count; step++) {
+        if (step->kind == GPU_STEP_BLAS && !executable->products[step->function] &&
+            !(executable->products[step->function] = blas_prepare(executable->device, step->numbers, error)))
+            return false;
+        for (int at = 0; at < step->list_count; at++)
+            if (!prepare_products(executable, step->lists[at], error))
+                return false;
+    }
+    return true;
+}
+
 static bool fill_executable(CudaExecutable *executable, const GpuProgram *program, int threads,
                             Error *error) {
     executable->modules = (CudaModule **)calloc((size_t)program->module_count + 1, sizeof(CudaModule *));
     executable->functions =
         (CudaFunction **)calloc((size_t)program->function_count + 1, sizeof(CudaFunction *));
+    executable->products = (BlasProduct **)calloc((size_t)program->product_count + 1, sizeof(BlasProduct *));
     executable->copies = malloc(copy_program(executable, program) + 1);
-    if (!executable->modules || !executable->functions || !executable->copies)
+    if (!executable->modules || !executable->functions || !executable->products || !executable->copies)
         return fail(error, "out of memory: cannot hold the compiled program");
     copy_program(executable, program);
     executable->module_count = program->module_count;
+    executable->product_count = program->product_count;
     CudaQueue *queue = cuda_enter(executable->device, error);
     bool filled =
         queue && load_functions(executable, program, threads, error) &&
+        prepare_products(executable, program->steps, error) &&
         cuda_allocate(executable->device, program->constant_bytes, true, &executable->constants, error) &&
         cuda_upload(queue, executable->constants.address, program->constants, program->constant_bytes,
                     error) &&
@@ -168,12 +183,15 @@ void cuda_unload(CudaExecutable *executable) {
     for (int at = 0; at < executable->module_count; at++)
         if (executable->modules[at])
             device->driver->module_unload(executable->modules[at]);
+    for (int at = 0; at < executable->product_count; at++)
+        blas_release(executable->products[at]);
     cuda_release(device, &executable->constants);
     cuda_empty_pool(device); // The blocks were cut to this program's sizes, and others may need the room.
     if (pushed)
         cuda_pop_context(device);
     free((void *)executable->modules);
     free((void *)executable->functions);
+    free((void *)executable->products);
     free(executable->copies);
     free(executable);
 }

@@ -1,7 +1,7 @@
 // A GpuProgram loaded on a device, and its runs on arrays that are already there.
 #pragma once
 
-#include "cuda/device.h"
+#include "cuda/blas.h"
 #include "cuda/program.h"
 
 enum { CUDA_ARRAY_ALIGNMENT = 16 };
@@ -14,10 +14,11 @@ typedef struct {
     // Gives each slot an allocation of its own and of its exact size, poisons all but the inputs, and fails
     // a run that changes an input.
     bool guarded;
-    int module_count, slot_count, parameter_count, result_count;
+    int module_count, product_count, slot_count, parameter_count, result_count;
     int widest_step; // The most slots and numbers that one step has.
     CudaModule **modules;
     CudaFunction **functions;
+    BlasProduct **products;
     const GpuFunction *descriptions; // Without their names.
     const Slot *slots;
     GpuSteps steps;

@@ -42,6 +42,7 @@ bool cuda_save_image(const GpuProgram *program, Archive *archive) {
         archive_add_text(archive, program->functions[at].name);
         archive_add_number(archive, program->functions[at].dynamic_shared_bytes);
     }
+    archive_add_number(archive, program->product_count);
     save_steps(archive, program->steps);
     archive_add_number(archive, program->temporary_bytes);
     ARCHIVE_ADD(archive, program->slots, program->slot_count);
@@ -63,6 +64,7 @@ static GpuProgram read_program(Arena *arena, const char **cursor, int64_t *code_
         functions[at].dynamic_shared_bytes = (int)archive_next_number(cursor);
     }
     program.functions = functions;
+    program.product_count = (int)archive_next_number(cursor);
     program.steps = read_steps(arena, cursor);
     program.temporary_bytes = archive_next_number(cursor);
     program.slots = archive_next_array(cursor, sizeof(Slot), &program.slot_count);

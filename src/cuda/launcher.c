@@ -147,19 +147,22 @@ static bool find_last_node(const CudaQueue *queue, CudaGraphNode **node, Error *
            (*node || fail(error, "internal error: a captured launch is not one node"));
 }
 
-// While capturing, `nodes` may be given to learn the node of each launch.
+// While capturing, `node` may be given to learn that of a launch.
+static bool send_step(CudaLauncher *launcher, Word *words, CudaGraphNode **node, Error *error) {
+    const GpuStep *step = words->step;
+    if (step->kind == GPU_STEP_LAUNCH)
+        return launch(launcher, words, error) && (!node || find_last_node(launcher->queue, node, error));
+    if (step->kind == GPU_STEP_BLAS)
+        return blas_multiply(launcher->queue, launcher->executable->products[step->function],
+                             words[1].address, words[2].address, words[3].address, error);
+    return cuda_copy(launcher->queue, words[1].address, words[2].address, copied_bytes(launcher, step),
+                     error);
+}
+
 static bool send_steps(CudaLauncher *launcher, CudaGraphNode **nodes, Error *error) {
-    int number = 0;
-    FOR_EACH_STEP (word, launcher) {
-        bool sent = word->step->kind == GPU_STEP_LAUNCH
-                        ? launch(launcher, word, error) &&
-                              (!nodes || find_last_node(launcher->queue, &nodes[number], error))
-                        : cuda_copy(launcher->queue, word[1].address, word[2].address,
-                                    copied_bytes(launcher, word->step), error);
-        if (!sent)
+    FOR_EACH_STEP (word, launcher)
+        if (!send_step(launcher, word, nodes ? nodes++ : NULL, error))
             return false;
-        number++;
-    }
     return true;
 }
 

@@ -11,12 +11,13 @@ typedef struct {
 } GpuFunction;
 
 typedef enum {
-    GPU_STEP_LAUNCH,      // Its parameters are the slots' addresses, then the numbers as 64 bits each.
-    GPU_STEP_COPY,        // Slots: the destination, then the source.
-    GPU_STEP_SWAP,        // The same, at the end of a while's body, by exchanging the slots' memory. When
-                          // the loop ends after an odd number, the host copies once and swaps back.
-    GPU_STEP_WHILE,       // Slot: the pred that the first list leaves. Lists: the condition, then the body.
-    GPU_STEP_REPEAT,      // A while with no condition to run. Number: its trips.
+    GPU_STEP_LAUNCH, // Its parameters are the slots' addresses, then the numbers as 64 bits each.
+    GPU_STEP_BLAS,   // Product number `function`. Slots: the result, then the operands. Numbers: see blas.h.
+    GPU_STEP_COPY,   // Slots: the destination, then the source.
+    GPU_STEP_SWAP,   // The same, at the end of a while's body, by exchanging the slots' memory. When
+                     // the loop ends after an odd number, the host copies once and swaps back.
+    GPU_STEP_WHILE,  // Slot: the pred that the first list leaves. Lists: the condition, then the body.
+    GPU_STEP_REPEAT, // A while with no condition to run. Number: its trips.
     GPU_STEP_CONDITIONAL, // Slot: a pred of one byte (lists: true, false), or an s32 that picks a list, the
                           // last if it is out of range.
     GPU_STEP_CALL,        // Custom call number `function`. Slots: its operands, then its results. The one
@@ -43,7 +44,7 @@ struct GpuStep {
 
 // Every array must start on a multiple of 16 bytes. Offsets among constants and temporaries do.
 typedef struct {
-    int module_count, function_count, slot_count;
+    int module_count, function_count, product_count, slot_count;
     const char *const *modules; // PTX, each ending in a NUL.
     const GpuFunction *functions;
     const Slot *slots;

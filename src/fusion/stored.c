@@ -44,7 +44,7 @@ typedef struct {
 
 bool is_outside_kernels(const Node *node) {
     return node->opcode == OP_PARAMETER || (node->opcode == OP_CONSTANT && !node_is_immediate(node)) ||
-           node->opcode == OP_ARGSORT || node_has_trait(node, TRAIT_CONTROL) ||
+           node->opcode == OP_ARGSORT || node->opcode == OP_DOT || node_has_trait(node, TRAIT_CONTROL) ||
            (node->opcode == OP_BITCAST_CONVERT && node_is_view(node));
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "codegen/batches.h"
+#include "cuda/blas.h"
 #include "gpu/control.h"
 #include "gpu/sort.h"
 #include "gpu/work.h"
@@ -25,7 +26,8 @@ typedef struct {
     LIST(int) sizes;
     PairMap numbers;       // Of functions: by a kernel's graph, a sort's node or a control step.
     int64_t scratch_bytes; // For sorts and pausing loops, in a slot after the plan's.
-    int loop_depth;        // Of the loops that the host drives.
+    int product_count;
+    int loop_depth; // Of the loops that the host drives.
     Batches batches;
 } Build;
 
@@ -82,6 +84,27 @@ static void add_sort(Build *build, const Step *step, StepList *list) {
     }
 }
 
+static void describe_blas(Build *build, const Node *dot, GpuStep *step) {
+    static const BlasType types[TYPE_COUNT] = {
+        [TYPE_F32] = BLAS_F32, [TYPE_F64] = BLAS_F64, [TYPE_F16] = BLAS_F16,
+        [TYPE_S8] = BLAS_S8,   [TYPE_S32] = BLAS_S32, [TYPE_BF16] = BLAS_BF16};
+    int64_t left_summed = attribute_value(dot, DOT_LEFT_CONTRACTING);
+    const int64_t numbers[BLAS_NUMBERS] = {[BLAS_BATCH] = dot->shape.sizes[0],
+                                           [BLAS_ROWS] = dot->shape.sizes[1],
+                                           [BLAS_COLUMNS] = dot->shape.sizes[2],
+                                           [BLAS_TERMS] = dot->operands[0]->shape.sizes[left_summed],
+                                           [BLAS_LEFT_IS_TRANSPOSED] = left_summed == 1,
+                                           [BLAS_RIGHT_IS_TRANSPOSED] =
+                                               attribute_value(dot, DOT_RIGHT_CONTRACTING) == 2,
+                                           [BLAS_FACTOR_TYPE] = types[dot->operands[0]->shape.type],
+                                           [BLAS_RESULT_TYPE] = types[dot->shape.type],
+                                           [BLAS_SUM_TYPE] = types[type_for_arithmetic(dot->shape.type)],
+                                           [BLAS_ROUNDS_TO_TF32] = node_rounds_factors(dot) != FACTORS_EXACT};
+    step->function = build->product_count++;
+    step->number_count = BLAS_NUMBERS;
+    step->numbers = COPY_ARRAY(build->arena, int64_t, numbers, BLAS_NUMBERS);
+}
+
 static GpuStep device_control(Build *build, const Step *step) {
     LoopBuffers used = loop_buffers(build->arena, step);
     Buffers buffers = {0};
@@ -104,12 +127,11 @@ static GpuStep device_control(Build *build, const Step *step) {
 static GpuSteps translate_steps(Build *build, Steps steps);
 
 static GpuStep translate_step(Build *build, const Step *step) {
-    static const GpuStepKind kinds[] = {[STEP_KERNEL] = GPU_STEP_LAUNCH,
-                                        [STEP_COPY] = GPU_STEP_COPY,
-                                        [STEP_SWAP] = GPU_STEP_SWAP,
-                                        [STEP_WHILE] = GPU_STEP_WHILE,
-                                        [STEP_CONDITIONAL] = GPU_STEP_CONDITIONAL,
-                                        [STEP_CALL] = GPU_STEP_CALL};
+    static const GpuStepKind kinds[] = {
+        [STEP_KERNEL] = GPU_STEP_LAUNCH, [STEP_BLAS] = GPU_STEP_BLAS,
+        [STEP_COPY] = GPU_STEP_COPY,     [STEP_SWAP] = GPU_STEP_SWAP,
+        [STEP_WHILE] = GPU_STEP_WHILE,   [STEP_CONDITIONAL] = GPU_STEP_CONDITIONAL,
+        [STEP_CALL] = GPU_STEP_CALL};
     if (stays_on_device(&build->plan, step))
         return device_control(build, step);
     GpuStep made = step_on_buffers(build, kinds[step->kind], step->buffers);
@@ -117,6 +139,8 @@ static GpuStep translate_step(Build *build, const Step *step) {
         const Kernel *kernel = step_kernel(&build->plan, step);
         made.function = function_for(build, kernel->graph, step, 1, kernel->size);
         made.blocks = kernel->blocks;
+    } else if (step->kind == STEP_BLAS) {
+        describe_blas(build, step->node, &made);
     } else if (step->kind == STEP_CALL) {
         made.function = step->call;
         made.number_count = 1;
@@ -216,6 +240,7 @@ static bool fill_program(Build *build, GpuProgram *program, Error *error) {
     slots[plan->buffers.count] =
         (Slot){.kind = SLOT_TEMPORARY, .bytes = build->scratch_bytes, .place = plan->temporary_bytes};
     program->function_count = build->functions.count;
+    program->product_count = build->product_count;
     program->slot_count = plan->buffers.count + 1;
     program->modules = modules;
     program->functions = functions;

@@ -38,6 +38,7 @@ int contiguous_dimension(const Node *node);
 // Splits a dimension in two, the first of size `outer`.
 Node *split_dimension(Builder *builder, Node *value, int64_t dimension, int64_t outer);
 
+Node *lower_to_blas(Builder *builder, const Node *node);  // NULL unless it is large, or its transpose.
 Node *lower_in_words(Builder *builder, const Node *node); // NULL unless it has narrow integers.
 Node *lower_dot(Builder *builder, const Node *node);
 Node *lower_convolution(Builder *builder, const Node *node);

@@ -111,8 +111,9 @@ Node *split_dimension(Builder *builder, Node *value, int64_t dimension, int64_t 
 }
 
 static Node *lower(Builder *builder, const Node *node) {
-    if (node->opcode != OP_DOT && node->opcode != OP_CONVOLUTION)
-        return NULL;
+    Node *kept = lower_to_blas(builder, node);
+    if (kept || (node->opcode != OP_DOT && node->opcode != OP_CONVOLUTION))
+        return kept;
     Node *in_words = lower_in_words(builder, node);
     return in_words ? in_words : (node->opcode == OP_DOT ? lower_dot : lower_convolution)(builder, node);
 }

@@ -26,7 +26,8 @@ bool decompose(Module *module, const PassOptions *options, Error *error);
 // Afterwards an empty array is a parameter, a constant, or a result of a while, a conditional or a
 // custom call, and only those ops take one.
 bool simplify(Module *module, const PassOptions *options, Error *error);
-// Leaves no dot or convolution: each becomes a sum of products over broadcasts and sliding windows.
+// Each dot and convolution becomes a sum of products over broadcasts and sliding windows. The only dots left
+// are cuBLASLt's: of rank 3, with the batch first.
 bool lower_contractions(Module *module, const PassOptions *options, Error *error);
 // For a GPU, turns a scatter of many updates into private copies that are reduced, or sorts it into runs.
 bool shape_scatters(Module *module, const PassOptions *options, Error *error);

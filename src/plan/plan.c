@@ -130,8 +130,12 @@ static void plan_kernel(Scope *scope, const Node *node) {
                                            : new_buffer(scope->planner, SLOT_TEMPORARY, bytes),
                                 true};
     }
-    Step *step = add_step(scope, node->opcode == OP_FUSION ? STEP_KERNEL : STEP_ARGSORT, node);
-    if (step->kind == STEP_ARGSORT)
+    Step *step = add_step(scope,
+                          node->opcode == OP_FUSION ? STEP_KERNEL
+                          : node->opcode == OP_DOT  ? STEP_BLAS
+                                                    : STEP_ARGSORT,
+                          node);
+    if (step->kind != STEP_KERNEL)
         use(scope, step, results[0].buffer);
     for (int at = 0; at < node->operand_count; at++)
         use(scope, step, at < bases ? results[at].buffer : holding_of(scope, node->operands[at]).buffer);
@@ -353,7 +357,7 @@ static Scope plan_nodes(Planner *planner, const Graph *graph, const Holding *par
             plan_while(&scope, node);
         else if (node->opcode == OP_CONDITIONAL)
             plan_conditional(&scope, node);
-        else if (node->opcode == OP_FUSION || node->opcode == OP_ARGSORT)
+        else if (node->opcode == OP_FUSION || node->opcode == OP_ARGSORT || node->opcode == OP_DOT)
             plan_kernel(&scope, node);
         else if (node->opcode == OP_CUSTOM_CALL)
             plan_call(&scope, node);

@@ -28,6 +28,7 @@ typedef LIST(Step *) Steps;
 typedef enum {
     STEP_KERNEL,      // Buffers: the fusion's operands, then its results.
     STEP_ARGSORT,     // The result, then the operands.
+    STEP_BLAS,        // A dot on cuBLASLt. The same.
     STEP_COPY,        // The destination, then the source.
     STEP_SWAP,        // A copy at the end of a loop's body, done by exchanging the two buffers' memory.
     STEP_WHILE,       // The condition's result. Blocks: the condition, then the body.

@@ -10,8 +10,8 @@ typedef struct {
 } StepPrinter;
 
 static void print_steps(Steps steps, int indent, const StepPrinter *printer, FILE *stream) {
-    static const char *const kinds[] = {"kernel", "argsort",     "copy",       "swap",
-                                        "while",  "conditional", "custom call"};
+    static const char *const kinds[] = {"kernel", "argsort", "dot on cuBLASLt", "copy",
+                                        "swap",   "while",   "conditional",     "custom call"};
     FOR_EACH (item, steps) {
         const Step *step = *item;
         fprintf(stream, "%*s%s", indent, "", kinds[step->kind]);

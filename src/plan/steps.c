@@ -32,7 +32,8 @@ bool plan_program(Module *module, const Target *target, Plan *plan, Error *error
 
 int step_inline_size(const Plan *plan, const Step *step,
                      bool (*may_inline)(const Plan *plan, const Step *step)) {
-    if (step->kind == STEP_ARGSORT || step->kind == STEP_CALL || !may_inline(plan, step))
+    if (step->kind == STEP_ARGSORT || step->kind == STEP_BLAS || step->kind == STEP_CALL ||
+        !may_inline(plan, step))
         return LOOP_CODE_BUDGET + 1;
     int size = step->kind == STEP_KERNEL ? step_kernel(plan, step)->size : 4;
     FOR_EACH (block, step->blocks)

@@ -20,6 +20,8 @@ typedef struct {
     const char *processor, *features;
     // Not 0 for a GPU. Its vectors are one thread's widest access, and its first cache is shared memory.
     int multiprocessors;
+    // If set, whether cuBLASLt can be used. It is large, so it is loaded only when this is asked.
+    bool (*loads_blas)(void);
 } Target;
 
 // The machine that this process runs on. For tests, FUSEE_CPU=avxvnni, avx2 or sse2 describes an older one,
