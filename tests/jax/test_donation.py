@@ -1,5 +1,7 @@
 """Results in the memory of donated parameters."""
 
+import random
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,3 +74,39 @@ def test_one_array_may_be_donated_and_also_read(device):
     x = jnp.arange(5000.0) + 1
     got = jax.jit(lambda donated, read: donated * 2 + read[::-1], donate_argnums=0)(x, x)
     np.testing.assert_array_equal(got, np.arange(5000) + 5002)
+
+
+# On square matrices of integers, whose results are exact in any order.
+STEPS = [
+    lambda a, b: a,
+    lambda a, b: a * 3 - b,
+    lambda a, b: a.T + b,
+    lambda a, b: a @ b,
+    lambda a, b: a[::-1] + a[0, 0],
+    lambda a, b: a - b.sum(0),
+    lambda a, b: a + b.max(1, keepdims=True),
+    lambda a, b: jnp.cumsum(a, 0),
+    lambda a, b: jnp.sort(a, 1),
+    lambda a, b: jnp.concatenate([a[2:], b[:2]]),
+    lambda a, b: a[b[0] % 4],
+    lambda a, b: a.at[1].set(b[2]),
+    lambda a, b: a.at[b[0] % 5].add(b),
+    lambda a, b: lax.cond(a[0, 0] % 2, lambda: b, lambda: a.T + b),
+    lambda a, b: lax.fori_loop(0, a[0, 1] % 3, lambda _, pair: (pair[1] + a, pair[0].T), (a, b))[0],
+    lambda a, b: lax.scan(lambda total, row: (total + row, total), b[0], a)[1],
+]
+
+
+@pytest.mark.filterwarnings("ignore:Some donated buffers")
+@pytest.mark.parametrize("seed", range(12))
+def test_donating_changes_no_random_program(device, seed):
+    def program(*inputs):
+        draw, values = random.Random(seed), list(inputs)
+        for step in draw.choices(STEPS, k=4):
+            values.append(step(*draw.choices(values, k=2)))
+        return [values[-1], *draw.choices(values, k=2)]
+
+    size = [5, 17, 33][seed % 3]
+    inputs = np.random.default_rng(seed).integers(0, 99, (3, size, size), np.int32)
+    got = jax.jit(program, donate_argnums=(0, 1, 2))(*map(jnp.array, inputs))
+    np.testing.assert_array_equal(got, jax.jit(program)(*inputs))
