@@ -132,25 +132,32 @@ def test_the_gpu_script_has_sound_workloads(tmp_path):
 def test_the_driver_table_matches_the_toolkit():
     """C++ compares the two declarations of each function, argument by argument, for size and kind."""
     source = """
-        #include <cuda.h>
+        #include <cublasLt.h>
+        #include <cudaTypedefs.h>
         #include <type_traits>
-        #include "cuda/driver.h"
+        #include "cuda/blas_table.h"
+        // CUDA 13 declares only a later version, which drivers before 12.3 lack.
+        extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
         template <class R, class S, class... A, class... B> constexpr bool alike(R (*)(A...), S (*)(B...)) {
-            return ((sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>) && ...);
+            return ((sizeof(A) == sizeof(B) &&
+                     (std::is_pointer_v<A> == std::is_pointer_v<B> || std::is_same_v<B, DeviceAddress>)) && ...);
         }
         #define TEXT(symbol) #symbol
         #define AS_CHECK(field, symbol, parameters) \\
-            static_assert(alike(&symbol, decltype(Driver::field){})); \\
-            static_assert(!__builtin_strcmp(#symbol, TEXT(symbol)), "cuda.h maps it to a newer version");
+            static_assert(alike(&symbol, (int (*) parameters)nullptr)); \\
+            static_assert(!__builtin_strcmp(#symbol, TEXT(symbol)), "the header maps it to a newer version");
         FOR_EACH_DRIVER_FUNCTION(AS_CHECK)
+        FOR_EACH_BLAS_FUNCTION(AS_CHECK)
+        static_assert(sizeof(CudaLaunch) == sizeof(CUDA_KERNEL_NODE_PARAMS));
+        static_assert(sizeof(BlasChoice) == sizeof(cublasLtMatmulHeuristicResult_t));
     """
     errors = re.search(r"enum \{(.*?)\}", (ROOT / "src/cuda/driver.h").read_text(), re.S)
     assert errors
     for name in re.findall(r"CUDA_(\w+) =", errors[1]):
         source += f"static_assert(+CUDA_{name} == +CUDA_ERROR_{name});\n"
     headers = Path(str(PTXAS)).resolve().parent.parent / "include"
-    if not (headers / "cuda.h").exists() or not shutil.which("c++"):
-        pytest.skip("needs cuda.h and a C++ compiler")
+    if not (headers / "cublasLt.h").exists() or not shutil.which("c++"):
+        pytest.skip("needs the toolkit's headers and a C++ compiler")
     command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{headers}", f"-I{ROOT}/src", "-xc++", "-"]
     subprocess.run(command, input=source, text=True, check=True)
 

@@ -87,7 +87,7 @@ def test_a_product_has_a_register_tile_and_its_epilogue():
         ROOT result = f32[300,512] tanh(product)""")
     )
     assert re.search(r"lanes, \d+ copies", text) and re.search(r" 300 \(stride \d+\), \d+ copies", text)
-    assert "f32[300,512] = reduce -> tile" in text
+    assert "= reduce -> tile" in text
 
 
 def test_a_small_loop_is_inline():

@@ -19,6 +19,7 @@ static const Pass pipeline[] = {
     {"decompose", decompose},
     {"simplify", simplify},
     {"lower-contractions", lower_contractions},
+    {"move-row-scales", move_row_scales},
     {"shape-scatters", shape_scatters},
     {"shape-reductions", shape_reductions},
     {"simplify", simplify},

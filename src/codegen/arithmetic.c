@@ -88,6 +88,8 @@ Value emit_elementwise(Emitter *emitter, const Node *node, const Value *operands
     if (has_packed_sum(emitter, node->opcode))
         return emit_packed_sum(emitter, node->opcode, constant_bits(emitter, TYPE_S32, 1, 0), operands[0],
                                operands[1]);
+    if (has_paired_op(emitter, node))
+        return emit_paired_op(emitter, node->opcode, operands[0], operands[1]);
     const Element *element = element_of(&emitter->unit->elements, node);
     if (!element->graph) {
         Direction direction =
@@ -112,7 +114,10 @@ Value emit_elementwise(Emitter *emitter, const Node *node, const Value *operands
 
 Value emit_combine(Emitter *emitter, const Graph *monoid, Value total, Value term) {
     Opcode opcode = monoid->results[0]->opcode;
-    if ((total.type != TYPE_F32 && total.type != TYPE_F64) || (opcode != OP_MAXIMUM && opcode != OP_MINIMUM))
+    bool is_plain_best = emitter->unit->target->multiprocessors
+                             ? total.type != TYPE_F64
+                             : total.type != TYPE_F32 && total.type != TYPE_F64;
+    if (is_plain_best || (opcode != OP_MAXIMUM && opcode != OP_MINIMUM))
         return emit_elementwise(emitter, monoid->results[0], (Value[]){total, term});
     Value keeps = emit_compare(emitter, opcode == OP_MAXIMUM ? DIRECTION_GT : DIRECTION_LT, total, term);
     Value extreme = emit_select(emitter, keeps, total, term);

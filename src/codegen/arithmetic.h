@@ -22,6 +22,12 @@ Value emit_float_remainder(Emitter *emitter, Value left, Value right); // With e
 // Whether the op is a dot of a word's parts that the target adds to a total in one instruction.
 bool has_packed_sum(const Emitter *emitter, Opcode opcode);
 Value emit_packed_sum(Emitter *emitter, Opcode opcode, Value total, Value left, Value right);
+// A GPU's f16 and bf16, two at a time. The lanes are a power of two. The last two emit where the builder
+// stands.
+bool has_paired_op(const Emitter *emitter, const Node *node);
+Value emit_paired_op(Emitter *emitter, Opcode opcode, Value left, Value right);
+LLVMValueRef emit_narrowed_pairs(Emitter *emitter, Value wide, ElementType type);
+LLVMValueRef emit_widened_pairs(Emitter *emitter, Value bf16);
 // The bf16 that this f32 holds exactly.
 Value emit_widened_bf16(Emitter *emitter, Value wide);
 // One step of a reduction by a monoid. Its maximum and minimum need not order the zeros, which is cheaper.

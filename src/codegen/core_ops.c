@@ -205,6 +205,8 @@ static LLVMValueRef widen(const Site *site, Value half) {
     if (half.type == TYPE_F16)
         return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, half.llvm, half_type(site, TYPE_F16), ""),
                               type_at(site, TYPE_F32), "");
+    if (site->emitter->unit->target->multiprocessors && half.lanes > 1)
+        return emit_widened_pairs(site->emitter, half);
     LLVMValueRef bits = LLVMBuildZExt(builder, half.llvm, type_at(site, TYPE_U32), "");
     return LLVMBuildBitCast(builder, LLVMBuildShl(builder, bits, bits_at(site, TYPE_U32, 16), ""),
                             type_at(site, TYPE_F32), "");
@@ -251,6 +253,9 @@ static void convert(const Site *site, Value from, Value *result) {
     result->has_short_nan = from.type == TYPE_BF16 || !type_is_float(from.type);
     if (is_half(from.type))
         result->llvm = widen(site, from);
+    else if (is_half(result->type) && site->emitter->unit->target->multiprocessors &&
+             !LLVMIsConstant(from.llvm))
+        result->llvm = emit_narrowed_pairs(site->emitter, from, result->type);
     else if (result->type == TYPE_BF16 && !site->emitter->unit->target->multiprocessors)
         round_to_bf16(site, from, result);
     else if (is_half(result->type))

@@ -138,6 +138,20 @@ LLVMValueRef emit_shuffle(Emitter *emitter, LLVMValueRef first, LLVMValueRef sec
                                   LLVMConstVector(mask, lanes), "");
 }
 
+LLVMValueRef lane_of(Emitter *emitter, LLVMValueRef value, int lanes, int lane) {
+    return lanes == 1
+               ? value
+               : LLVMBuildExtractElement(emitter->builder, value, constant_index(emitter, lane).llvm, "");
+}
+
+LLVMValueRef with_lane(Emitter *emitter, LLVMValueRef vector, int lanes, int lane, LLVMValueRef element) {
+    if (lanes == 1)
+        return element;
+    return LLVMBuildInsertElement(emitter->builder,
+                                  vector ? vector : LLVMGetPoison(LLVMVectorType(LLVMTypeOf(element), lanes)),
+                                  element, constant_index(emitter, lane).llvm, "");
+}
+
 LLVMValueRef emit_byte_offset(Emitter *emitter, LLVMValueRef pointer, int64_t bytes) {
     LLVMValueRef offset = constant_index(emitter, bytes).llvm;
     return bytes ? LLVMBuildGEP2(emitter->builder, memory_type(emitter->unit, TYPE_U8, 1), pointer, &offset,

@@ -73,12 +73,15 @@ LLVMValueRef constant_vector(const Emitter *emitter, ElementType type, int lanes
 // True in the first `count` lanes.
 Value first_lanes(const Emitter *emitter, int count, int lanes);
 
-// These three emit where the builder stands.
+// These emit where the builder stands.
 LLVMValueRef emit_intrinsic(Emitter *emitter, const char *name, int overload_count, LLVMTypeRef *overloads,
                             int count, LLVMValueRef *arguments);
 // A negative pick leaves its lane undefined. `second` may be NULL.
 LLVMValueRef emit_shuffle(Emitter *emitter, LLVMValueRef first, LLVMValueRef second, int lanes,
                           const int64_t *picks);
+// With one lane a vector is a scalar. The vector that takes a lane may be NULL, for a new one.
+LLVMValueRef lane_of(Emitter *emitter, LLVMValueRef value, int lanes, int lane);
+LLVMValueRef with_lane(Emitter *emitter, LLVMValueRef vector, int lanes, int lane, LLVMValueRef element);
 LLVMValueRef emit_byte_offset(Emitter *emitter, LLVMValueRef pointer, int64_t bytes);
 
 LLVMValueRef emit_stack_buffer(Emitter *emitter, int64_t bytes);

@@ -18,6 +18,7 @@ typedef struct {
     CudaFunction *function;
     unsigned grid[3], block[3], shared_bytes;
     void **parameters, **extra;
+    void *kernel, *context; // Unused beside a function.
 } CudaLaunch;
 
 enum {
@@ -65,7 +66,7 @@ enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_CAPTURE_THREAD_LOCAL = 1 };
     X(capture_end,         cuStreamEndCapture,           (CudaStream *stream, CudaGraph **graph)) \
     X(capture_state,       cuStreamGetCaptureInfo_v2,    (CudaStream *stream, int *status, uint64_t *id, CudaGraph **graph, CudaGraphNode *const **last_nodes, size_t *count)) \
     X(graph_instantiate,   cuGraphInstantiateWithFlags,  (CudaGraphExecutable **executable, CudaGraph *graph, unsigned long long flags)) \
-    X(graph_change_launch, cuGraphExecKernelNodeSetParams, (CudaGraphExecutable *executable, CudaGraphNode *node, const CudaLaunch *launch)) \
+    X(graph_change_launch, cuGraphExecKernelNodeSetParams_v2, (CudaGraphExecutable *executable, CudaGraphNode *node, const CudaLaunch *launch)) \
     X(graph_launch,        cuGraphLaunch,                (CudaGraphExecutable *executable, CudaStream *stream)) \
     X(graph_destroy,       cuGraphDestroy,               (CudaGraph *graph)) \
     X(executable_destroy,  cuGraphExecDestroy,           (CudaGraphExecutable *executable))

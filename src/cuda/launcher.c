@@ -118,8 +118,7 @@ static CudaLaunch describe_launch(CudaLauncher *launcher, Word *words) {
                         {(unsigned)step->blocks, 1, 1},
                         {GPU_BLOCK_THREADS, 1, 1},
                         (unsigned)launcher->executable->descriptions[step->function].dynamic_shared_bytes,
-                        launcher->parameters,
-                        NULL};
+                        .parameters = launcher->parameters};
 }
 
 static bool launch(CudaLauncher *launcher, Word *words, Error *error) {

@@ -64,6 +64,8 @@ static bool has_detour(Grouper *grouper, Group *from, const Group *to) {
 
 static bool is_wanted_elsewhere(const Grouper *grouper, const Node *maker, const Group *first,
                                 const Group *second) {
+    if (grouper->storage.recomputed[maker->id])
+        return false;
     FOR_EACH (reader, grouper->readers[maker->id]) {
         const Group *group = current(grouper->groups[(*reader)->id]);
         if (group != first && group != second)
@@ -82,6 +84,10 @@ static void try_merge(Grouper *grouper, Group *group, Group *other) {
                                                              other->members.items[second].stage->node->id);
         members[at] = is_first ? group->members.items[first++] : other->members.items[second++];
         members[at].is_output = is_wanted_elsewhere(grouper, members[at].stage->node, group, other);
+        if (at && members[at].stage == members[at - 1].stage) { // Both recompute it.
+            at--;
+            count--;
+        }
     }
     size_t after_members = grouper->arena->used;
     Kernel kernel;
@@ -116,7 +122,7 @@ static void add_partner(Partners *partners, Group *group, int64_t bytes) {
     while (at < partners->count && partners->items[at].group != group)
         at++;
     at = (int)smaller(at, MOST_ATTEMPTS - 1);
-    if (group->outside || (at < partners->count && partners->items[at].bytes >= bytes))
+    if (!group || group->outside || (at < partners->count && partners->items[at].bytes >= bytes))
         return;
     partners->count = (int)larger(partners->count, at + 1);
     for (; at && partners->items[at - 1].bytes < bytes; at--)
@@ -199,13 +205,14 @@ static void place_node(Grouper *grouper, const Node *node) {
         group->outside = node;
         return;
     }
-    FOR_EACH (access, stage->reads)
-        if (access->source)
-            add_reader(grouper, access->source, group);
-    PUSH(grouper->arena, &group->members, (Member){.stage = stage, .is_output = true});
+    group->members = members_for_stage(grouper->arena, stage, grouper->stages, grouper->storage.recomputed);
+    FOR_EACH (member, group->members)
+        FOR_EACH (access, member->stage->reads)
+            if (access->source)
+                add_reader(grouper, access->source, group);
     size_t mark = grouper->arena->used;
     Kernel alone;
-    share_kernel(grouper->scheduler, 1, group->members.items, false, &alone);
+    share_kernel(grouper->scheduler, group->members.count, group->members.items, false, &alone);
     group->cycles = alone.cycles;
     arena_rewind(grouper->arena, mark);
     if (node->opcode != OP_COPY && join_producers(grouper, stage, true, fewest_urgent_bytes(grouper, stage)))
@@ -239,7 +246,8 @@ static void delay_update(Grouper *grouper, Group *group) {
     if (!stage || stage->kind != STAGE_UPDATE)
         return;
     FOR_EACH (reader, grouper->readers[value_maker(stage->node->operands[0])->id])
-        group->position = (int)larger(group->position, group_of(grouper, *reader)->position + 1);
+        if (group_of(grouper, *reader))
+            group->position = (int)larger(group->position, group_of(grouper, *reader)->position + 1);
 }
 
 // Keeps as close to the source's order as it can, which usually keeps few values alive.
@@ -320,8 +328,10 @@ bool form_groups(Scheduler *scheduler, const Graph *graph, Storage storage, Grou
         if (has_group(storage, node) && !is_outside_kernels(node))
             describe_node(&grouper, node);
     }
+    if (!error->failed)
+        confirm_recomputed(scheduler, graph, grouper.stages, storage.recomputed);
     for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
-        if (has_group(storage, graph->nodes[at]))
+        if (has_group(storage, graph->nodes[at]) && !storage.recomputed[at])
             place_node(&grouper, graph->nodes[at]);
     for (int at = 0; at < grouper.postponed.count && !error->failed && arena_has_room(arena, error); at++)
         join_producers(&grouper, grouper.stages[grouper.postponed.items[at]->id], false, 0);

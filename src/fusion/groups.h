@@ -1,6 +1,7 @@
 // The second half of fusion: which stages share a kernel, and the order of the kernels.
 #pragma once
 
+#include "fusion/recomputed.h"
 #include "fusion/stored.h"
 
 // A kernel, or one node that stays outside kernels.
@@ -8,7 +9,7 @@ typedef struct Group Group;
 
 struct Group {
     const Node *outside;
-    LIST(Member) members; // In the graph's order.
+    Members members; // In the graph's order.
     double cycles;
     int position; // The highest id among its nodes.
     Group *merged_into;

@@ -3,6 +3,7 @@
 #include "fusion/stored.h"
 
 #include "base/integer.h"
+#include "fusion/recomputed.h"
 #include "math/expand.h"
 
 #include <math.h>
@@ -12,6 +13,7 @@ enum {
     MOST_MOVEMENT_USES = 256,
     MOST_FUSED_OPERANDS = 4, // Of a concatenate. Its reader may have to evaluate them all.
     SEARCH_BUDGET = 400,
+    MOST_MASK_WORK = 12,
     FAR_LOAD_FACTOR = 3,
     FEWEST_FAR_ELEMENTS = 1 << 16,
 };
@@ -147,7 +149,7 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
         if (use->consumer->size > (is_only_load ? 2 : 1) * STAGE_CODE_BUDGET)
             return true;
     }
-    if (is_only_load)
+    if (is_only_load || chooser->storage.recomputed[node->id])
         return uses.count > MOST_MOVEMENT_USES;
     // Tensor cores want the narrow value, and a GPU's threads have time to spare for a pad's conditions.
     bool widens = node->opcode == OP_CONVERT &&
@@ -222,13 +224,20 @@ static void decide(Chooser *chooser, const Node *node) {
     } else {
         FOR_EACH (use, chooser->uses[node->id])
             pass_on(chooser, node, *use, false);
+        // A stored mask would be as large as the product that is not stored.
+        for (int at = 0; at < node->operand_count && chooser->storage.recomputed[node->id]; at++) {
+            int id = node->operands[at]->id;
+            chooser->storage.recomputed[id] |=
+                !chooser->reads_arrays[id] && chooser->cones[id].work <= MOST_MASK_WORK;
+        }
     }
 }
 
 bool choose_stored_values(Scheduler *scheduler, const Graph *graph, Storage *storage) {
     Arena *arena = scheduler->arena;
-    *storage =
-        (Storage){NEW_ARRAY(arena, bool, graph->node_count), NEW_ARRAY(arena, bool, graph->node_count)};
+    *storage = (Storage){NEW_ARRAY(arena, bool, graph->node_count), NEW_ARRAY(arena, bool, graph->node_count),
+                         NEW_ARRAY(arena, bool, graph->node_count)};
+    find_recomputed(scheduler->target, arena, graph, storage->recomputed);
     Chooser chooser = {.scheduler = scheduler,
                        .arena = arena,
                        .storage = *storage,

@@ -3,10 +3,11 @@
 
 #include "kernel/kernel.h"
 
-// Both by node id.
+// All by node id.
 typedef struct {
-    bool *stored;  // Stages read it from memory.
-    bool *outside; // Something other than a stage needs it: a result, control flow, an update's base.
+    bool *stored;     // Stages read it from memory.
+    bool *outside;    // Something other than a stage needs it: a result, control flow, an update's base.
+    bool *recomputed; // See recomputed.h.
 } Storage;
 
 // Whether the node stays as it is in the fused graph, outside every kernel.

@@ -4,7 +4,7 @@
 #include "codegen/arithmetic.h"
 #include "kernel/blocks.h"
 
-enum { VECTOR_BYTES = 16, WORD_BYTES = 4, QUAD = 4, TERMS_IN_TURN = 4 };
+enum { VECTOR_BYTES = 16, TERMS_IN_TURN = 4 };
 
 typedef struct {
     Work *work;
@@ -12,8 +12,7 @@ typedef struct {
     IndexPool *pool;
     const Product *product;
     Totals totals;
-    Array panels;
-    const Index *origin;
+    Value memory; // Of the panels.
     // For rows, then columns: the thread or warp has `parts` runs of `length` places, `gap` apart.
     struct {
         const Index *first;
@@ -21,26 +20,19 @@ typedef struct {
     } shares[2];
 } Multiplier;
 
-const Index *panel_offset(IndexPool *pool, const ProductSide *side, const Index *origin, const Index *place,
-                          const Index *term) {
-    const Index *inside = side->has_terms_in_rows ? index_add(pool, term, place, side->pitch)
-                                                  : index_add(pool, place, term, side->pitch);
-    return index_add(pool, index_affine(pool, origin, 1, side->start), inside, 1);
-}
-
 static Multiplier share_out(Work *work, Totals totals) {
     const Product *product = &work->threads->product;
     IndexPool *pool = &work->emitter->pool;
     Multiplier multiplier = {
         .work = work, .emitter = work->emitter, .pool = pool, .product = product, .totals = totals};
-    bool has_matrices = product->uses_tensor_cores;
+    bool has_matrices = product->sides[0].is_for_tensor_cores;
     const Index *owner = has_matrices ? index_divide(pool, work->thread, GPU_WARP_THREADS) : work->thread;
     int across = has_matrices ? GPU_BLOCK_THREADS / GPU_WARP_THREADS / product->warp_rows : PRODUCT_SIDE;
     for (int side = 0; side < 2; side++) {
         const Index *number = (side ? index_remainder : index_divide)(pool, owner, across);
         int each = product->sides[side].width / (side || !has_matrices ? across : product->warp_rows);
-        int length =
-            has_matrices ? MATRIX_ROWS : (int)smaller(each, VECTOR_BYTES / type_bytes(product->panel_type));
+        int length = has_matrices ? MATRIX_ROWS
+                                  : (int)smaller(each, VECTOR_BYTES / type_bytes(product->sides[0].type));
         multiplier.shares[side].first = index_affine(pool, number, has_matrices ? each : length, 0);
         multiplier.shares[side].parts = each / length;
         multiplier.shares[side].length = length;
@@ -54,15 +46,10 @@ static const Index *part_start(const Multiplier *multiplier, int side, int part)
                         (int64_t)part * multiplier->shares[side].gap);
 }
 
-static const Index *with_lanes(const Multiplier *multiplier, const Index *first, int lanes) {
-    return index_add(multiplier->pool, first,
-                     vector_positions(multiplier->emitter, index_constant(multiplier->pool, 0), lanes), 1);
-}
-
 // Where a part of the rows meets a part of the columns, there is a total for each row or each matrix.
 static int totals_in_meeting(const Multiplier *multiplier) {
-    return multiplier->product->uses_tensor_cores ? MATRIX_ROWS / MATRIX_COLUMNS
-                                                  : multiplier->shares[0].length;
+    return multiplier->product->sides[0].is_for_tensor_cores ? MATRIX_ROWS / MATRIX_COLUMNS
+                                                             : multiplier->shares[0].length;
 }
 
 static Value *totals_at(const Multiplier *multiplier, int row_part, int column_part) {
@@ -78,17 +65,10 @@ Totals multiplier_open(Work *work, const Graph *sum) {
     for (int at = 0; at < count; at++) {
         totals.monoids[at] = sum;
         totals.values[at] = monoid_start(
-            work->emitter, sum, multiplier.product->uses_tensor_cores ? QUAD : multiplier.shares[1].length);
+            work->emitter, sum,
+            multiplier.product->sides[0].is_for_tensor_cores ? QUAD : multiplier.shares[1].length);
     }
     return totals;
-}
-
-static Value load_panel(const Multiplier *multiplier, int side, const Index *place, const Index *term,
-                        int lanes) {
-    const Index *offset =
-        panel_offset(multiplier->pool, &multiplier->product->sides[side], multiplier->origin, place, term);
-    return gpu_load(multiplier->emitter, multiplier->panels, offset, lanes, false,
-                    emitter_depth(multiplier->emitter));
 }
 
 static void add_term(const Multiplier *multiplier, const Index *term) {
@@ -97,9 +77,9 @@ static void add_term(const Multiplier *multiplier, const Index *term) {
     for (int side = 0; side < 2; side++)
         for (int part = 0, length = multiplier->shares[side].length; part < multiplier->shares[side].parts;
              part++)
-            runs[side][part] =
-                load_panel(multiplier, side,
-                           with_lanes(multiplier, part_start(multiplier, side, part), length), term, length);
+            runs[side][part] = load_panel(
+                emitter, &multiplier->product->sides[side], multiplier->memory,
+                with_lanes(multiplier->emitter, part_start(multiplier, side, part), length), term, length);
     for (int part = 0; part < multiplier->shares[0].parts; part++)
         for (int row = 0; row < multiplier->shares[0].length; row++) {
             Value own = emit_lane(emitter, runs[0][part], row);
@@ -120,62 +100,32 @@ static void add_terms(void *state, const Index *turn) {
         add_term(multiplier, index_affine(multiplier->pool, turn, TERMS_IN_TURN, at));
 }
 
-// A square is 8 places by 16 bytes of terms, of which each thread holds a word. These are four: the second
-// and fourth have the next places, and the last two the next terms.
-static void load_squares(const Multiplier *multiplier, int side, const Index *place, int term, Value *words) {
-    IndexPool *pool = multiplier->pool;
-    const ProductSide *plan = &multiplier->product->sides[side];
-    int bytes = type_bytes(multiplier->panels.type), square_terms = VECTOR_BYTES / bytes;
-    const Index *lane = index_remainder(pool, multiplier->work->thread, GPU_WARP_THREADS);
-    if (plan->has_terms_in_rows || bytes == 2) { // Each lane names one row in memory of one square.
-        const Index *row = index_remainder(pool, lane, MATRIX_COLUMNS),
-                    *square = index_divide(pool, lane, MATRIX_COLUMNS);
-        const Index *own_place = index_add(pool, place, index_remainder(pool, square, 2), MATRIX_COLUMNS),
-                    *own_term = index_affine(pool, index_divide(pool, square, 2), square_terms, term);
-        const Index **with_row = plan->has_terms_in_rows ? &own_place : &own_term;
-        *with_row = index_add(pool, *with_row, row, 1);
-        emit_load_squares(multiplier->emitter, multiplier->panels,
-                          panel_offset(pool, plan, multiplier->origin, own_place, own_term),
-                          !plan->has_terms_in_rows, words);
-        return;
-    }
-    int lanes = WORD_BYTES / bytes;
-    for (int square = 0; square < QUAD; square++) {
-        const Index *own_place =
-            index_add(pool, index_affine(pool, place, 1, (int64_t)square % 2 * MATRIX_COLUMNS),
-                      index_divide(pool, lane, QUAD), 1);
-        const Index *own_term =
-            index_affine(pool, index_remainder(pool, lane, QUAD), lanes, term + square / 2 * square_terms);
-        words[square] =
-            load_panel(multiplier, side, own_place, with_lanes(multiplier, own_term, lanes), lanes);
-    }
-}
-
 static void add_matrices(const Multiplier *multiplier, int term) {
     Value squares[2][MOST_PRODUCT_PARTS][QUAD];
     for (int side = 0; side < 2; side++)
         for (int part = 0; part < multiplier->shares[side].parts; part++)
-            load_squares(multiplier, side, part_start(multiplier, side, part), term, squares[side][part]);
+            load_squares(multiplier->work, &multiplier->product->sides[side], multiplier->memory,
+                         part_start(multiplier, side, part), index_constant(multiplier->pool, term),
+                         squares[side][part]);
     for (int part = 0; part < multiplier->shares[0].parts; part++)
         for (int other = 0; other < multiplier->shares[1].parts; other++)
             for (int half = 0; half < 2; half++) {
                 Value *total = &totals_at(multiplier, part, other)[half];
-                *total = emit_multiply_matrices(
-                    multiplier->emitter, multiplier->panels.type, squares[0][part],
-                    (Value[]){squares[1][other][half], squares[1][other][half + 2]}, *total);
+                *total = emit_multiply_matrices(multiplier->emitter, multiplier->product->sides[0].type,
+                                                squares[0][part], &squares[1][other][half ? 2 : 0], *total);
             }
 }
 
-void multiplier_add(Work *work, Totals totals, Array panels, const Index *origin) {
+void multiplier_add(Work *work, Totals totals, Value memory) {
     Multiplier multiplier = share_out(work, totals);
-    multiplier.panels = panels;
-    multiplier.origin = origin;
-    int depth = multiplier.product->depth;
-    if (!multiplier.product->uses_tensor_cores)
+    multiplier.memory = memory;
+    int depth = multiplier.product->sides[0].depth;
+    if (!multiplier.product->sides[0].is_for_tensor_cores)
         emit_repeat(work->emitter, totals,
                     (Repeat){add_terms, &multiplier, depth / TERMS_IN_TURN, TERMS_IN_TURN});
     else
-        for (int term = 0; term < depth; term += MATRIX_TERM_BYTES / type_bytes(panels.type))
+        for (int term = 0; term < depth;
+             term += MATRIX_TERM_BYTES / type_bytes(multiplier.product->sides[0].type))
             add_matrices(&multiplier, term);
 }
 
@@ -187,9 +137,10 @@ static void store_matrix(const Multiplier *multiplier, Array tile, const Index *
     const Index *first = index_add(pool, index_add(pool, corner, index_divide(pool, lane, QUAD), pitch),
                                    index_remainder(pool, lane, QUAD), 2);
     for (int64_t half = 0; half < 2; half++)
-        gpu_store(multiplier->emitter, tile,
-                  with_lanes(multiplier, index_affine(pool, first, 1, half * MATRIX_COLUMNS * pitch), 2),
-                  emit_shuffled(multiplier->emitter, total, NULL, 2, (int64_t[]){2 * half, 2 * half + 1}), 2);
+        gpu_store(
+            multiplier->emitter, tile,
+            with_lanes(multiplier->emitter, index_affine(pool, first, 1, half * MATRIX_COLUMNS * pitch), 2),
+            emit_shuffled(multiplier->emitter, total, NULL, 2, (int64_t[]){2 * half, 2 * half + 1}), 2);
 }
 
 void multiplier_store(Work *work, Totals totals, Array tile) {
@@ -202,13 +153,14 @@ void multiplier_store(Work *work, Totals totals, Array tile) {
                 index_add(pool, part_start(&multiplier, 1, other), part_start(&multiplier, 0, part), pitch);
             for (int64_t at = 0; at < totals_in_meeting(&multiplier); at++) {
                 Value total = totals_at(&multiplier, part, other)[at];
-                if (multiplier.product->uses_tensor_cores)
+                if (multiplier.product->sides[0].is_for_tensor_cores)
                     store_matrix(&multiplier, tile, index_affine(pool, corner, 1, at * MATRIX_COLUMNS),
                                  total);
                 else
-                    gpu_store(work->emitter, tile,
-                              with_lanes(&multiplier, index_affine(pool, corner, 1, at * pitch), total.lanes),
-                              total, total.lanes);
+                    gpu_store(
+                        work->emitter, tile,
+                        with_lanes(work->emitter, index_affine(pool, corner, 1, at * pitch), total.lanes),
+                        total, total.lanes);
             }
         }
 }

@@ -2,15 +2,11 @@
 // thread, or with matrices for each warp on tensor cores.
 #pragma once
 
-#include "gpu/work.h"
-
-// Where an element is in a side's panel, if the pair of panels begins at `origin`.
-const Index *panel_offset(IndexPool *pool, const ProductSide *side, const Index *origin, const Index *place,
-                          const Index *term);
+#include "gpu/panels.h"
 
 // The thread's share of the tile's results, all zero.
 Totals multiplier_open(Work *work, const Graph *sum);
 // Adds the products of one pair of panels.
-void multiplier_add(Work *work, Totals totals, Array panels, const Index *origin);
+void multiplier_add(Work *work, Totals totals, Value memory);
 // Writes the totals into a tile of results.
 void multiplier_store(Work *work, Totals totals, Array tile);

@@ -83,21 +83,6 @@ void emit_barrier(Emitter *emitter) {
     emit_intrinsic(emitter, "llvm.nvvm.barrier0", 0, NULL, 0, NULL);
 }
 
-static LLVMValueRef lane_of(Emitter *emitter, LLVMValueRef value, int lanes, int lane) {
-    return lanes == 1
-               ? value
-               : LLVMBuildExtractElement(emitter->builder, value, constant_index(emitter, lane).llvm, "");
-}
-
-static LLVMValueRef with_lane(Emitter *emitter, LLVMValueRef vector, int lanes, int lane,
-                              LLVMValueRef element) {
-    if (lanes == 1)
-        return element;
-    return LLVMBuildInsertElement(emitter->builder,
-                                  vector ? vector : LLVMGetPoison(LLVMVectorType(LLVMTypeOf(element), lanes)),
-                                  element, constant_index(emitter, lane).llvm, "");
-}
-
 Value emit_warp_shuffle(Emitter *emitter, ShuffleKind kind, Value value, int operand, int width) {
     static const char *const names[] = {"llvm.nvvm.shfl.sync.bfly.i32", "llvm.nvvm.shfl.sync.up.i32",
                                         "llvm.nvvm.shfl.sync.idx.i32"};

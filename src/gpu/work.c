@@ -125,10 +125,14 @@ static const Point *destination_of(Work *work, const Stage *reduction) {
     return evaluate_destination(&work->evaluator, reduction->node, work_point(work, reduction), &(Value){0});
 }
 
-static void keep_result(Work *work, const Node *maker, int result, const Point *point, Value value) {
+void hold_result(Work *work, const Node *maker, int result, Value value) {
     Arena *arena = work->emitter->unit->arena;
     pair_map_set(arena, &work->results, maker, index_constant(&work->emitter->pool, result),
                  COPY_ARRAY(arena, Value, &value, 1));
+}
+
+static void keep_result(Work *work, const Node *maker, int result, const Point *point, Value value) {
+    hold_result(work, maker, result, value);
     work_store(work, tile_place(work->tile, maker, result, point), value);
 }
 
@@ -171,6 +175,8 @@ static void emit_nest(Tile *tile, const Nest *nest, Value block) {
         emit_transpose(&work);
     else if (nest->threads.pattern == PATTERN_PRODUCT)
         emit_product(&work);
+    else if (nest->threads.pattern == PATTERN_SWEEP)
+        emit_sweep(&work);
     else
         emit_dealt_nest(&work);
 }

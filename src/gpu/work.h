@@ -17,8 +17,7 @@ typedef struct {
     const Index *position; // Of the present point, row-major in the nest's domain.
     Value is_active;       // If set, stores happen only where it holds.
     PairMap staged;        // Places in shared memory, by source and offset.
-    PairMap results;       // For the epilogue: the values at the present result, by maker and number.
-
+    PairMap results;       // What is in registers at the present position, by maker and number.
 } Work;
 
 // Runs one block of the kernel. `arrays.local` is its shared memory.
@@ -28,10 +27,13 @@ void emit_block(Emitter *emitter, const Kernel *kernel, Arrays arrays, Value blo
 void emit_dealt_nest(Work *work);
 void emit_transpose(Work *work);
 void emit_product(Work *work);
+void emit_sweep(Work *work);
 // At the present position.
 void emit_maps(Work *work);
 void emit_update(Work *work, const Stage *stage);
 
+// Until `results` is emptied, this stands for any element of that result.
+void hold_result(Work *work, const Node *maker, int result, Value value);
 // Stores one result of a reduction at the present position. The epilogue follows the last of them.
 void store_total(Work *work, const Stage *stage, int result, Value total);
 void emit_epilogue(Work *work, const Stage *reduction);

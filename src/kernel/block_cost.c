@@ -79,7 +79,7 @@ double block_cycles(const Target *target, const Kernel *kernel) {
             (double)ceiling_divide(threads->terms, threads->term_threads);
         double own = NEST_CYCLES + turns * (TURN_CYCLES + 2 * work);
         bytes += global_bytes(kernel, nest);
-        if (threads->pattern == PATTERN_PRODUCT)
+        if (threads->pattern >= PATTERN_PRODUCT)
             products += nest->cycles;
         else
             operations += elements * work;

@@ -221,7 +221,7 @@ static bool schedule_own_blocks(Scheduler *scheduler, Kernel *kernel) {
     if (kernel->nests.count > 1 && !may_stand_side_by_side(kernel))
         return false;
     FOR_EACH (nest, kernel->nests) {
-        if (!schedule_product(scheduler->target, nest) && !schedule_transpose(scheduler, nest))
+        if (!schedule_product(scheduler, nest) && !schedule_transpose(scheduler, nest))
             deal_out(scheduler->target, nest, 1, true);
         nest->threads.first_block = kernel->blocks;
         kernel->blocks += nest->threads.blocks;
@@ -290,7 +290,7 @@ static bool schedule_shared_blocks(Scheduler *scheduler, Kernel *kernel) {
         Nest whole = {.members = {nest->members.items, nest->members.count, nest->members.count}};
         if (shape_elements(first_stage(nest)->domain) > LARGEST_UNTILED_ELEMENTS &&
             !first_stage(nest)->is_plain && find_axes(scheduler->arena, &whole, 1) &&
-            (schedule_product(scheduler->target, &whole) || schedule_transpose(scheduler, &whole)))
+            (schedule_product(scheduler, &whole) || schedule_transpose(scheduler, &whole)))
             return false;
     }
     // Judged as if no member were an output, since later fusion may take outputs away.

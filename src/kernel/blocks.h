@@ -8,7 +8,11 @@ bool schedule_blocks(Scheduler *scheduler, Kernel *kernel);
 
 // Each fails, and leaves the nest as it was, if the nest is not of its kind.
 bool schedule_transpose(Scheduler *scheduler, Nest *nest);
-bool schedule_product(const Target *target, Nest *nest);
+bool schedule_product(Scheduler *scheduler, Nest *nest);
+// Takes a kernel with no nests yet. Fails unless it is inner products, and reductions that can sweep them.
+bool schedule_sweep(Scheduler *scheduler, Kernel *kernel);
+// Whether the stage is a product that a sweep could compute.
+bool may_be_inner_product(const Stage *stage);
 
 // Whether lanes along an axis can move this access with aligned vectors.
 bool is_aligned_for_lanes(const Access *access, const Axis *axis, int lanes);
@@ -19,3 +23,4 @@ double block_cycles(const Target *target, const Kernel *kernel);
 enum { PRODUCT_SIDE = 16, MOST_PRODUCT_PARTS = 4 };
 // What a warp multiplies at once on tensor cores.
 enum { MATRIX_ROWS = 16, MATRIX_COLUMNS = 8, MATRIX_TERM_BYTES = 32 };
+enum { MOST_INNER_TERMS = 256, MOST_SWEEP_COLUMNS = 128, MOST_SWEEP_ROW_PARTS = 2 };

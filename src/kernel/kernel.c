@@ -72,7 +72,7 @@ void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
     fprintf(stream, ", about %.0f cycles\n", kernel->cycles);
     FOR_EACH (nest, kernel->nests) {
         fprintf(stream, "%*s  nest", indent, "");
-        static const char *const patterns[] = {"columns", "rows", "transpose", "product"};
+        static const char *const patterns[] = {"columns", "rows", "transpose", "product", "sweep"};
         if (kernel->blocks)
             fprintf(stream, ", %s",
                     nest->threads.terms > 1 || nest->threads.pattern ? patterns[nest->threads.pattern]
@@ -82,7 +82,11 @@ void kernel_print(const Kernel *kernel, int indent, FILE *stream) {
         const Product *product = &nest->threads.product;
         if (nest->threads.pattern == PATTERN_PRODUCT)
             fprintf(stream, ", tiles of %dx%dx%d%s", product->sides[0].width, product->sides[1].width,
-                    product->depth, product->uses_tensor_cores ? " on tensor cores" : "");
+                    product->sides[0].depth, product->sides[0].is_for_tensor_cores ? " on tensor cores" : "");
+        const Sweep *sweep = &nest->threads.sweep;
+        if (nest->threads.pattern == PATTERN_SWEEP)
+            fprintf(stream, ", %d rows by %d terms on tensor cores", sweep->inners.items[0].held.width,
+                    sweep->step_terms);
         if (nest->strip)
             fprintf(stream, ", in strips of %" PRId64, nest->strip);
         fprintf(stream, "\n");

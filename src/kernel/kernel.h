@@ -54,26 +54,51 @@ typedef struct {
     int64_t offset, elements;
 } Staging;
 
-typedef struct {
-    int factor;
-    uint64_t dimensions; // Of the domain, that only this factor has. Its places are their positions.
-    int width;           // Places in a block's tile.
-    bool is_contiguous_in_terms;
-    int lanes; // That a thread fetches at once, along the terms if it is contiguous in them.
-    // Its panel in shared memory, in elements.
-    bool has_terms_in_rows;
-    int start, pitch;
-} ProductSide;
+// A stage's domain, seen as a batch of matrix products. Each role has some digits, outermost first.
+typedef enum { FRAME_BATCH, FRAME_ROWS, FRAME_COLUMNS, FRAME_TERMS, FRAME_ROLES } FrameRole;
 
 typedef struct {
-    ProductSide sides[2]; // Rows, then columns, which have the result's last dimension.
-    bool uses_tensor_cores;
-    ElementType panel_type;
-    int depth; // Terms in a step.
+    const Stage *stage;
+    Digits roles[FRAME_ROLES];
+} Frame;
+
+int64_t frame_extent(const Frame *frame, FrameRole role);
+
+// Part of a factor, on its way through a GPU's shared memory: some places by some terms.
+typedef struct {
+    const Frame *frame;
+    int factor;
+    FrameRole places; // Rows or columns.
+    ElementType type;
+    bool is_for_tensor_cores, is_contiguous_in_terms;
+    int lanes; // That a thread fetches at once, along the terms if it is contiguous in them.
+    int width, depth;
+    bool has_terms_in_rows;
+    bool deals_terms; // Of each eight, the even terms come first.
+    int pitch;        // In elements.
+    int start, bytes;
+} Panel;
+
+typedef struct {
+    Panel sides[2]; // Rows, then columns, which have the result's last dimension.
     int64_t steps;
-    int panel_elements, result_pitch;
+    int step_bytes, result_pitch;
     int warp_rows; // Among how many warps tensor cores share the rows.
 } Product;
+
+// A product with few terms, which a sweep computes in registers. Its columns are the sweep's terms.
+typedef struct {
+    Panel held, swept; // Rows and columns.
+} InnerProduct;
+
+// Reductions along the columns of inner products. One with columns of its own is a product in turn.
+typedef struct {
+    LIST(InnerProduct) inners;
+    LIST(Panel) reductions; // Of the factor that has the columns. If there is none, only the frame is set.
+    int row_parts;          // Matrices of rows for each warp.
+    int step_terms, step_bytes;
+    int64_t steps;
+} Sweep;
 
 // How a nest maps to a GPU's threads. Items are kept positions and terms ordered ones, both in vectors.
 typedef struct {
@@ -82,6 +107,7 @@ typedef struct {
         PATTERN_ROWS,    // They take neighbouring terms.
         PATTERN_TRANSPOSE,
         PATTERN_PRODUCT,
+        PATTERN_SWEEP,
     } pattern;
     int64_t items, items_per_block, terms;
     int term_threads; // How many share an item.
@@ -90,6 +116,7 @@ typedef struct {
     Integers source_order; // A transpose's axes, as its sources have them.
     LIST(Staging) stagings;
     Product product;
+    Sweep sweep;
 } Threads;
 
 // How many of an item's threads are in one warp, where shuffles can combine their totals.

@@ -329,6 +329,11 @@ static void try_member(Candidates *candidates, int member) {
     }
 }
 
+static bool try_sweep(Candidates *candidates) {
+    *candidates->best = open_kernel(candidates, 1);
+    return schedule_sweep(candidates->scheduler, candidates->best);
+}
+
 bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool in_full, Kernel *kernel) {
     int size = 0;
     int64_t most_elements = 0;
@@ -351,7 +356,7 @@ bool share_kernel(Scheduler *scheduler, int count, const Member *members, bool i
             schedule_tiles(scheduler, kernel, true);
         }
         kernel->cycles = cycles + CALL_CYCLES;
-    } else {
+    } else if (!is_gpu || !try_sweep(&candidates)) {
         *kernel = (Kernel){.cycles = INFINITY};
         // On a GPU, a lone stage needs no tile axis, and a block has threads enough for a small kernel.
         for (int member = 0;

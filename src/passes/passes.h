@@ -29,6 +29,8 @@ bool simplify(Module *module, const PassOptions *options, Error *error);
 // Each dot and convolution becomes a sum of products over broadcasts and sliding windows. The only dots left
 // are cuBLASLt's: of rank 3, with the batch first.
 bool lower_contractions(Module *module, const PassOptions *options, Error *error);
+// For a GPU, divides a product by its softmax factor's sums in place of dividing that factor.
+bool move_row_scales(Module *module, const PassOptions *options, Error *error);
 // For a GPU, turns a scatter of many updates into private copies that are reduced, or sorts it into runs.
 bool shape_scatters(Module *module, const PassOptions *options, Error *error);
 // Reduces narrow floats in f32, splits reductions with too few results to share out, and leaves no

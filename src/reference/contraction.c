@@ -54,25 +54,56 @@ static bool contraction_open(Contraction *contraction, int64_t left_rows) {
     return row_open(evaluator, &contraction->right, contraction->length);
 }
 
-// Widens a range of f32 to the nearest values with so few mantissa bits.
-static Range widen_to_grid(Range range, int mantissa_bits) {
-    if (range_is_undetermined(range) || isnan(decode_float(TYPE_F32, range.low.bits)))
+// Widens a range of floats to the nearest values with so few mantissa bits, and then by `steps` more of them.
+static Range widen_to_grid(Range range, ElementType type, int mantissa_bits, uint64_t steps) {
+    if (range_is_undetermined(range) || isnan(decode_float(type, range.low.bits)))
         return range;
-    uint64_t dropped = low_ones(type_info[TYPE_F32].mantissa_bits - mantissa_bits);
-    return (Range){{.bits = (range.low.bits + (range.low.bits >> 31 ? dropped : 0)) & ~dropped},
-                   {.bits = (range.high.bits + (range.high.bits >> 31 ? 0 : dropped)) & ~dropped}};
+    uint64_t dropped = low_ones(type_info[type].mantissa_bits - mantissa_bits),
+             margin = steps * (dropped + 1), sign = (uint64_t)1 << (type_info[type].bits - 1),
+             infinity = encode_float(type, INFINITY);
+    Element *ends[] = {&range.low, &range.high};
+    for (int at = 0; at < COUNT_OF(ends); at++) {
+        uint64_t size = ends[at]->bits & ~sign;
+        bool grows = (ends[at]->bits & sign) == (at ? 0 : sign);
+        size = grows ? (size + dropped + margin) & ~dropped : size > margin ? (size - margin) & ~dropped : 0;
+        ends[at]->bits = (ends[at]->bits & sign) | (size < infinity ? size : infinity);
+    }
+    return range;
 }
 
+// The mantissa bits of the narrowest form that a factor has had since it was a quotient of an exponential, or
+// 0.
+static int softmax_bits(const Node *factor) {
+    int fewest = type_info[TYPE_F32].mantissa_bits;
+    for (;;) {
+        const Node *maker = factor->opcode == OP_RESULT ? factor->operands[0] : factor;
+        fewest = (int)smaller(fewest, type_info[factor->shape.type].mantissa_bits);
+        if (maker->opcode == OP_CALL)
+            factor = maker->graphs[0]->results[maker == factor ? 0 : attribute_value(factor, RESULT_NUMBER)];
+        else if (node_has_trait(factor, TRAIT_MOVEMENT) || factor->opcode == OP_CONVERT)
+            factor = factor->operands[0];
+        else
+            return factor->opcode == OP_DIVIDE && factor->operands[0]->opcode == OP_EXP ? fewest : 0;
+    }
+}
+
+// A GPU may round factors. It may round a softmax's weights before it divides them, which takes two more
+// steps.
 static Range load_factor(const Step *step, int operand, int64_t offset) {
     const Array *array = &step->operands[operand];
     Range range = array_load(array, offset);
-    if (!step->evaluator->is_for_gpu || type_real_part(array->type) != TYPE_F32 ||
-        !node_rounds_factors(step->node))
+    ElementType type = type_real_part(array->type);
+    if (!step->evaluator->is_for_gpu || (type != TYPE_F32 && type != TYPE_BF16 && type != TYPE_F16))
         return range;
-    int bits = node_factor_format(step->node) == FACTORS_BF16 ? type_info[TYPE_BF16].mantissa_bits
+    int bits = type_info[type].mantissa_bits, weight_bits = softmax_bits(step->node->operands[operand]);
+    if (type == TYPE_F32 && node_rounds_factors(step->node))
+        bits = node_factor_format(step->node) == FACTORS_BF16 ? type_info[TYPE_BF16].mantissa_bits
                                                               : TF32_MANTISSA_BITS;
-    Range real = widen_to_grid(range_part(range, 0), bits);
-    return array->type == TYPE_F32 ? real : range_of_parts(real, widen_to_grid(range_part(range, 1), bits));
+    if (array->type != type)
+        return range_of_parts(widen_to_grid(range_part(range, 0), type, bits, 0),
+                              widen_to_grid(range_part(range, 1), type, bits, 0));
+    return widen_to_grid(range, type, weight_bits ? (int)smaller(bits, weight_bits) : bits,
+                         weight_bits ? 2 : 0);
 }
 
 static Range load_term(const Step *step, int operand, int64_t offset, ElementType type) {

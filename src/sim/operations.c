@@ -61,6 +61,18 @@ HELPER uint32_t to_bf16(float value) {
     return value != value ? INT16_MAX : (bits + INT16_MAX + (bits >> 16 & 1)) >> 16;
 }
 
+HELPER float from_bf16(uint32_t bits) {
+    return BITS_AS(float, uint32_t, bits << 16);
+}
+
+// An inexact f32 on the way is made odd, so that it never lands on a tie.
+HELPER uint32_t double_to_bf16(double value) {
+    uint32_t bits = BITS_AS(uint32_t, float, (float)value);
+    double near = (float)value;
+    return to_bf16(BITS_AS(float, uint32_t,
+                           near == value || value != value ? bits : (bits - (fabs(near) > fabs(value))) | 1));
+}
+
 HELPER float flushed(float value) {
     return fpclassify(value) == FP_SUBNORMAL ? copysignf(0, value) : value;
 }
@@ -234,6 +246,8 @@ HELPER uint32_t dot_fields(uint32_t a, bool is_a_signed, uint32_t bits, uint32_t
 #define HALF_FLOATS(X, name, count, formula) \
     X(name##_f16, count, u16, u16, u16, u16, ON_F16(formula, 0)) \
     X(name##_f16x2, count, u32, u32, u32, u32, ON_F16(formula, 0) | ON_F16(formula, 16) << 16)
+#define ON_BF16(formula, shift) double_to_bf16(formula(from_bf16(a >> shift), from_bf16(b >> shift), from_bf16(c >> shift)))
+#define BF16_PAIRS(X, name, count, formula) X(name##_bf16x2, count, u32, u32, u32, u32, ON_BF16(formula, 0) | ON_BF16(formula, 16) << 16)
 #define HALF_ADD(a, b, c) ((a) + (b))
 #define HALF_SUB(a, b, c) ((a) - (b))
 #define HALF_MUL(a, b, c) ((a) * (b))
@@ -288,6 +302,7 @@ HELPER uint32_t dot_fields(uint32_t a, bool is_a_signed, uint32_t bits, uint32_t
     HALF_FLOATS(X, neg, 1, HALF_NEG) HALF_FLOATS(X, abs, 1, HALF_ABS) \
     HALF_FLOATS(X, min, 2, HALF_MIN) HALF_FLOATS(X, min_NaN, 2, HALF_MIN_NAN) \
     HALF_FLOATS(X, max, 2, HALF_MAX) HALF_FLOATS(X, max_NaN, 2, HALF_MAX_NAN) \
+    BF16_PAIRS(X, fma, 3, HALF_FMA) BF16_PAIRS(X, min_NaN, 2, HALF_MIN_NAN) BF16_PAIRS(X, max_NaN, 2, HALF_MAX_NAN) \
     COMPARISONS(X, setp, f16, u16, from_f16(a), from_f16(b)) \
     COMPARISONS(X, setp, f16x2, u32, from_f16(a), from_f16(b)) \
     COMPARISONS(X, second_setp, f16x2, u32, from_f16(a >> 16), from_f16(b >> 16))
