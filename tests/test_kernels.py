@@ -376,3 +376,17 @@ def test_lanes_that_a_constant_mask_clears_are_still_stored(machine):
     ]
     paths = [save(entry(text, counting), number) for number, text in enumerate(texts)]
     check(paths, "--threads", 1, *target_of(machine), FUSEE_CPU=machine)
+
+
+@pytest.mark.parametrize("kind", ["f16", "bf16"])
+def test_math_functions_pass_the_check_on_every_half(tmp_path, kind):
+    functions = (
+        "tanh exponential exponential-minus-one log log-plus-one logistic sine cosine tan erf cbrt rsqrt"
+    )
+    path = tmp_path / "halves.hlo"
+    path.write_text(
+        entry(f"""bits = u16[65536] iota(), iota_dimension=0
+        x = {kind}[65536] bitcast-convert(bits)
+        ROOT all = tuple({", ".join(f"{name}(x)" for name in functions.split())})""")
+    )
+    check([path])

@@ -15,6 +15,7 @@ from jax._src.interpreters import mlir
 from fusee import is_fusee
 
 GENERAL = {
+    "dot_general",  # Takes the algorithms that only a GPU has.
     "threefry2x32",  # Unrolled, it fuses with what uses the bits.
     "select_and_scatter_add",  # Needs no padded copy.
     "lgamma",  # These two would be calls into jaxlib, which fuse with nothing.

@@ -139,6 +139,13 @@ static double evaluations(Use use) {
     return use.share * (outer == 1 ? 1 : outer * 256 <= all ? outer : all);
 }
 
+static bool only_widens(const Node *node) {
+    while (node->opcode == OP_RESHAPE || node->opcode == OP_TRANSPOSE)
+        node = node->operands[0];
+    return node->opcode == OP_CONVERT &&
+           type_bytes(node->shape.type) > type_bytes(node->operands[0]->shape.type);
+}
+
 static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     Uses uses = chooser->uses[node->id];
     Effort cone = chooser->cones[node->id], load = load_effort(node);
@@ -152,9 +159,7 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     if (is_only_load || chooser->storage.recomputed[node->id])
         return uses.count > MOST_MOVEMENT_USES;
     // Tensor cores want the narrow value, and a GPU's threads have time to spare for a pad's conditions.
-    bool widens = node->opcode == OP_CONVERT &&
-                  type_bytes(node->shape.type) > type_bytes(node->operands[0]->shape.type);
-    if (chooser->scheduler->target->multiprocessors && (widens || node->opcode == OP_PAD))
+    if (chooser->scheduler->target->multiprocessors && (only_widens(node) || node->opcode == OP_PAD))
         return uses.count > MOST_MOVEMENT_USES;
     // Windows reach across tiles, so their padded input would go through memory. A few reads beat that.
     bool is_large = shape_bytes(node->shape) > chooser->scheduler->target->level2_bytes;

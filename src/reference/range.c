@@ -18,6 +18,7 @@ static const struct {
     [OP_COS] = {4, 16},   [OP_TAN] = {4, 16},      [OP_ERF] = {4, 16},   [OP_POWER] = {4, 16},
     [OP_ATAN2] = {4, 16}, [OP_LOGISTIC] = {4, 16},
 };
+enum { NARROW_ULPS = 64 }; // Of f32. Narrow floats get shorter polynomials, and f16's own ULP is 8,192.
 enum { LIBRARY_ULPS = 2 }; // The C library's own error, which matters only in f64.
 enum { MAX_PROBES = 4 };
 
@@ -104,7 +105,8 @@ static Range bound_function(Opcode opcode, ElementType type, double x, double y)
     double value = real_function(opcode, x, y);
     if (!isfinite(value) || value == 0)
         return range_between(type, value, value);
-    int ulps = stated_ulps[opcode].real + (type == TYPE_F64 ? LIBRARY_ULPS : 0);
+    int ulps =
+        type_bytes(type) < 4 ? NARROW_ULPS : stated_ulps[opcode].real + (type == TYPE_F64 ? LIBRARY_ULPS : 0);
     double error = ulps * unit_in_last_place(type_for_arithmetic(type), value);
     double inner = copysign(fmax(fabs(value) - error, 0), value), outer = value + copysign(error, value);
     return value < 0 ? range_between(type, outer, inner) : range_between(type, inner, outer);
