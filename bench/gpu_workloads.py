@@ -137,24 +137,47 @@ def irregular(count: int, columns: int) -> Iterator[Workload]:
 
 
 def contractions(side: int, batch: int, channels: int) -> Iterator[Workload]:
-    exact = "operand_precision={highest,highest}"  # Or XLA would round f32 operands to tf32.
-    for kind in ("f32", "bf16"):
-        square = f"{kind}[{side},{side}]"
+    exact = ", operand_precision={highest,highest}"
+    for name, kind, precision in [("f32", "f32", exact), ("tf32", "f32", ""), ("bf16", "bf16", "")]:
+        square, images = f"{kind}[{side},{side}]", f"{kind}[{batch},28,28,{channels}]"
         yield workload(
-            f"dot_{kind}",
+            f"dot_{name}",
             f"""x = {square} parameter(0)  y = {square} parameter(1)
-            ROOT z = {square} dot(x, y), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
-                {f", {exact}" if kind == "f32" else ""}""",
+            ROOT z = {square} dot(x, y), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}{precision}""",
             is_memory_bound=False,
         )
-    images = f"f32[{batch},28,28,{channels}]"
-    yield workload(
-        "convolution",
-        f"""x = {images} parameter(0)  filters = f32[3,3,{channels},{channels}] parameter(1)
-        ROOT y = {images} convolution(x, filters), window={{size=3x3 pad=1_1x1_1}},
-            dim_labels=b01f_01io->b01f, {exact}""",
-        is_memory_bound=False,
-    )
+        yield workload(
+            f"convolution_{name}",
+            f"""x = {images} parameter(0)  filters = {kind}[3,3,{channels},{channels}] parameter(1)
+            ROOT y = {images} convolution(x, filters), window={{size=3x3 pad=1_1x1_1}},
+                dim_labels=b01f_01io->b01f{precision}""",
+            is_memory_bound=False,
+        )
+
+
+def attention(heads: int, tokens: int) -> Iterator[Workload]:
+    square, row = f"[{heads},{tokens},{tokens}]", f"[{heads},{tokens}]"
+    batched = "lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}"
+    for name, kind in [("tf32", "f32"), ("bf16", "bf16")]:
+        thin = f"{kind}[{heads},{tokens},64]"
+        yield workload(
+            f"attention_{name}",
+            f"""q = {thin} parameter(0)  k = {thin} parameter(1)  v = {thin} parameter(2)
+            products = f32{square} dot(q, k), {batched}, rhs_contracting_dims={{2}}
+            scale = f32[] constant(0.125)  scales = f32{square} broadcast(scale), dimensions={{}}
+            scores = f32{square} multiply(products, scales)
+            lowest = f32[] constant(-inf)
+            peak = f32{row} reduce(scores, lowest), dimensions={{2}}, to_apply=max
+            peaks = f32{square} broadcast(peak), dimensions={{0,1}}
+            shifted = f32{square} subtract(scores, peaks)
+            weights = f32{square} exponential(shifted)
+            total = f32{row} reduce(weights, zero), dimensions={{2}}, to_apply=add
+            totals = f32{square} broadcast(total), dimensions={{0,1}}
+            shares = f32{square} divide(weights, totals)
+            narrow = {kind}{square} convert(shares)
+            ROOT y = {thin} dot(narrow, v), {batched}, rhs_contracting_dims={{1}}""",
+            is_memory_bound=False,
+        )
 
 
 def small_steps(turns: int, links: int) -> Iterator[Workload]:
@@ -198,5 +221,6 @@ def workloads(small: bool) -> list[Workload]:
         *staged(rows, columns),
         *irregular(rows * columns // 16, columns),
         *(contractions(96, 2, 8) if small else contractions(4096, 64, 128)),
+        *(attention(2, 64) if small else attention(8, 8192)),
         *(small_steps(20, 4) if small else small_steps(1000, 32)),
     ]

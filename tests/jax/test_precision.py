@@ -17,6 +17,7 @@ VALUE = 1 + 2**-7 + 2**-10 + 2**-23
         ("highest", 23),
         (Preset.F32_F32_F32, 23),
         (Preset.BF16_BF16_F32_X6, 23),
+        (Preset.TF32_TF32_F32, 10),
         (Preset.BF16_BF16_F32, 7),
     ],
 )
