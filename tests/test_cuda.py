@@ -139,8 +139,8 @@ def test_the_driver_table_matches_the_toolkit():
         // CUDA 13 declares only a later version, which drivers before 12.3 lack.
         extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
         template <class R, class S, class... A, class... B> constexpr bool alike(R (*)(A...), S (*)(B...)) {
-            return ((sizeof(A) == sizeof(B) &&
-                     (std::is_pointer_v<A> == std::is_pointer_v<B> || std::is_same_v<B, DeviceAddress>)) && ...);
+            return ((sizeof(A) == sizeof(B)) && ...) &&
+                   ((std::is_pointer_v<A> == std::is_pointer_v<B> || std::is_same_v<B, uint64_t>) && ...);
         }
         #define TEXT(symbol) #symbol
         #define AS_CHECK(field, symbol, parameters) \\

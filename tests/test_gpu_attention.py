@@ -1,7 +1,6 @@
 """Sweeps on the simulator: attention and its like, with the scores never stored."""
 
 import json
-import re
 
 import pytest
 from command import check, output_of
@@ -23,10 +22,11 @@ def dot(left, right, summed, kind):
 def softmax(kind, heads, rows, keys, depth, is_causal=False, keys_first=False):
     """Defines the weights `p` and their keys' dimension, from parameters 0 and 1."""
     sizes, along = ([heads, keys, rows], 1) if keys_first else ([heads, rows, keys], 2)
+    left, right = ("k", "q") if keys_first else ("q", "k")
     wide, kept = f"f32{sizes}", f"dimensions={{0,{3 - along}}}"
     text = f"""q = {kind}{[heads, rows, depth]} parameter(0)  k = {kind}{[heads, keys, depth]} parameter(1)
         zero = f32[] constant(0)  lowest = f32[] constant(-inf)
-        scores = {wide} {dot(*("kq" if keys_first else "qk"), (2, 2), kind)}
+        scores = {wide} {dot(left, right, (2, 2), kind)}
         row = s32{sizes} iota(), iota_dimension={3 - along}  key = s32{sizes} iota(), iota_dimension={along}
         is_seen = compare(row, key), direction=GE
         hidden = {wide} broadcast(lowest), dimensions={{}}
@@ -56,7 +56,7 @@ def write(tmp_path, body):
 
 def plan_of(path, architecture="sm_87"):
     plan = output_of("compile", path, "--target", "cuda", "--arch", architecture, "--emit", "kernels")
-    return plan.count("nest, sweep"), int(re.search(r"temporaries: (\d+)", plan)[1])
+    return plan.count("nest, sweep"), int(plan.split()[-2])
 
 
 @pytest.mark.parametrize("kind", ["bf16", "f16", "f32"])

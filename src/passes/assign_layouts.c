@@ -86,8 +86,8 @@ static Laid before_transpose(Builder *builder, Laid value) {
 }
 
 static Node *build_convolution(Builder *builder, const Node *node, const Laid *operands, Integers order) {
-    Integers attributes[MAX_ATTRIBUTES];
-    for (int at = 0; at < op_info[OP_CONVOLUTION].attribute_count; at++)
+    Integers attributes[CONVOLUTION_ATTRIBUTES];
+    for (int at = 0; at < CONVOLUTION_ATTRIBUTES; at++)
         attributes[at] = node->attributes[at];
     IntegerBuffer labels[3] = {order_of(operands[0]), order_of(operands[1]), buffer_of(order)};
     for (int at = 0; at < 3; at++) {

@@ -150,7 +150,7 @@ void find_phases(const Convolution *convolution, int dimension, int most_runs, P
     int64_t spacing = window[WINDOW_BASE_DILATIONS].values[dimension];
     int64_t results = convolution->sizes[ROLE_POSITION + dimension];
     int64_t taps = convolution->sizes[ROLE_TAP + dimension];
-    *phases = (Phases){.count = smaller(spacing / common_divisor(stride, spacing), results),
+    *phases = (Phases){.count = larger(smaller(spacing / common_divisor(stride, spacing), results), 1),
                        .stride = stride / common_divisor(stride, spacing),
                        .dilation = dilation / common_divisor(dilation, spacing),
                        .tap_stride = spacing / common_divisor(dilation, spacing)};

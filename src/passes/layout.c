@@ -54,7 +54,7 @@ static IntegerBuffer completed(const IntegerBuffer *partial, int rank) {
         int64_t dimension = at < 0 ? -1 : partial->values[at];
         if (at >= 0)
             append(&order, dimension);
-        while (++dimension < rank && integers_find(integers_of(partial), dimension) < 0)
+        for (dimension++; dimension < rank && integers_find(integers_of(partial), dimension) < 0; dimension++)
             append(&order, dimension);
     }
     return order;

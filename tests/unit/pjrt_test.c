@@ -77,7 +77,7 @@ static void count_call(void *failure, void *count) {
 }
 
 static void run_through_life(const char *target, bool borrows) {
-    _Alignas(64) float values[LENGTH] = {[LENGTH - 1] = 3}, copy[LENGTH];
+    _Alignas(64) float values[LENGTH] = {[LENGTH - 1] = 3}, copy[LENGTH] = {0};
     const void *client = open_client(target), *first = NULL, *second = NULL, *third = NULL;
     expect_refusal(try_compile(client, sizeof PROGRAM / 2), "fusee: ");
     const void *executable = succeed(try_compile(client, strlen(PROGRAM))).words[4].pointer;
