@@ -132,6 +132,10 @@ set_target_properties(simulated_libcublas PROPERTIES OUTPUT_NAME cublasLt SOVERS
                       LIBRARY_OUTPUT_DIRECTORY simulated-blas)
 add_dependencies(tests simulated_libcuda simulated_libcublas)
 
+# `make fuzz` builds this with clang, which links libFuzzer in. Elsewhere it is only for the linters.
+add_executable(fuzz_readers EXCLUDE_FROM_ALL tests/fuzz/readers.c)
+target_link_libraries(fuzz_readers fusee_core -fsanitize=fuzzer)
+
 enable_testing()
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)
 foreach(source ${UNIT_TESTS})

@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.inc')
 
-.PHONY: all example wheel gpu-bundle test test-plain test-sanitized test-jax lint format install clean
+.PHONY: all example wheel gpu-bundle test test-plain test-sanitized test-jax test-threads fuzz lint format install clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -61,6 +61,26 @@ test-jax: wheel
 	$(VENV)/pip install --quiet --no-deps --force-reinstall dist/*.whl
 	$(VENV)/pytest -n $(JOBS) tests/jax
 
+# Both take long, so neither is part of `test`.
+test-threads:
+	cmake -S . -B build-threads -G Ninja -DCMAKE_C_FLAGS="-O1 -fsanitize=thread"
+	ninja -C build-threads -j$(JOBS) fusee api_test threads_test pjrt_test cuda_test
+	setarch -R ctest --test-dir build-threads --output-on-failure -R '^(api|threads|pjrt|cuda)_test'
+	python3 -B tests/random_programs.py --count 100 --output build-threads/programs
+	FUSEE_CPU=miniature setarch -R build-threads/fusee check --threads 4 build-threads/programs/*.hlo
+
+FUZZ_SECONDS ?= 600
+READERS ?= hlo mlir bytecode npy executable
+fuzz:
+	cmake -S . -B build-fuzz -G Ninja -DFUSEE_SANITIZE=ON -DCMAKE_C_COMPILER=clang-19 \
+	    -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
+	ninja -C build-fuzz -j$(JOBS) fuzz_readers
+	$(VENV)/python -B tests/write_fuzz_seeds.py build-fuzz/inputs
+	cd build-fuzz && for reader in $(READERS); do \
+	    ASAN_OPTIONS=allocator_may_return_null=1 READER=$$reader ./fuzz_readers -max_total_time=$(FUZZ_SECONDS) \
+	        -max_len=8192 -timeout=20 -print_final_stats=1 -artifact_prefix=$$reader- inputs/$$reader || exit; \
+	done
+
 lint: build/build.ninja
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check .
@@ -77,4 +97,4 @@ install: all
 	cmake --install build --prefix $(PREFIX)
 
 clean:
-	rm -rf build build-sanitized dist
+	rm -rf build build-* dist

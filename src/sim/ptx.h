@@ -21,7 +21,7 @@ enum {
 #define LOCAL_WINDOW ((uint64_t)2 << 32)
 #define GLOBAL_WINDOW ((uint64_t)1 << 40)
 
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORISED

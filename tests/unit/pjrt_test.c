@@ -1,17 +1,10 @@
-// The plugin through its table, with arguments as bare words. JAX's tests cover its meaning; these put its
-// lifetimes under the sanitizers.
-#include "pjrt/abi.h"
+// JAX's tests cover the plugin's meaning. These put its lifetimes under the sanitizers.
+#include "plugin_calls.h"
 
 #include <string.h>
 
 #include "unit.h"
 
-const void *GetPjrtApi(void);
-
-// Places in the table.
-enum { DESTROY_FAILURE, MESSAGE, DESTROY_EVENT = 5, WHEN_READY = 9, CREATE_CLIENT, DESTROY_CLIENT };
-enum { COMPILE = 20, FROM_HOST = 22, SERIALISE = 49, DESTROY_EXECUTABLE, EXECUTE = 55, DESERIALISE };
-enum { DESTROY_BUFFER = 58, TO_HOST = 70, HOLD = 74, DROP, ADDRESS };
 enum { LENGTH = 300, F32 = 11, UNCHANGED_FOR_LIFE = 2 };
 
 static const char PROGRAM[] = "func.func public @main(%x: tensor<300xf32> {tf.aliasing_output = 0 : i32}) -> "
@@ -20,34 +13,11 @@ static const char PROGRAM[] = "func.func public @main(%x: tensor<300xf32> {tf.al
                               "  return %y : tensor<300xf32>\n"
                               "}";
 
-typedef union {
-    const void *pointer;
-    size_t number;
-    void (*release)(const void *owner);
-    void (*listener)(void *failure, void *state);
-} Word;
-
-// The words after the header, which holds the answers afterwards.
-typedef struct {
-    Header header;
-    Word words[16];
-    const void *failure;
-} Call;
-
-static Call try_call(int place, Call call) {
-    enum { FIRST_FUNCTION = 5 };
-    call.header.bytes = offsetof(Call, failure);
-    call.failure = ((void *(*const *)(Call *))GetPjrtApi())[FIRST_FUNCTION + place](&call);
-    return call;
-}
-
 static Call succeed(Call call) {
     assert_null(call.failure);
     return call;
 }
 
-#define N(value) {.number = (value)}
-#define TRY(place, ...) try_call(place, (Call){.words = {__VA_ARGS__}})
 #define CALL(place, ...) succeed(TRY(place, __VA_ARGS__))
 
 static void expect_refusal(Call call, const char *part) {
