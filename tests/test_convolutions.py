@@ -92,7 +92,7 @@ def test_too_many_phases_keep_their_holes(tmp_path):
     check(write(tmp_path, [convolution("b0f_0io->b0f", 1, 2, 3, [3], [window]) for window in windows]))
 
 
-@pytest.mark.parametrize("machine", ["native", "avx2", "cuda-sim"])
+@pytest.mark.parametrize("machine", ["native", "avx2", "wide", "cuda-sim"])
 def test_every_remainder_of_the_sizes(tmp_path, machine):
     bodies = []
     for step in range(1, 18):  # Each size meets every remainder of 16, beside different ones of the others.
@@ -111,6 +111,42 @@ def test_a_wide_kernel_goes_in_panels(tmp_path):
     (path,) = write(tmp_path, [convolution(CHANNELS_FIRST, 2, 5, 192, [5, 5], [Window(3, 1, 1, 1)] * 2)])
     assert "f32[12,5,3,3,16] " in output_of("compile", path, "--emit", "hlo", FUSEE_CPU="avx2")
     check([path], FUSEE_CPU="avx2")
+
+
+def stored_images(kernels):
+    """The sizes of the f32 arrays that are copied, with where they go."""
+    found = re.findall(r"map f32\[([\d,]+)\] = (?:pad|slide|transpose|copy) -> (\w+)", kernels)
+    return [(math.prod(map(int, sizes.split(","))), place) for sizes, place in found]
+
+
+@pytest.mark.parametrize("labels", [CHANNELS_LAST, CHANNELS_FIRST])
+@pytest.mark.parametrize("stride", [1, 3])
+def test_an_input_is_packed_before_its_windows_are_taken(tmp_path, labels, stride):
+    (path,) = write(tmp_path, [convolution(labels, 2, 16, 64, [30, 30], [Window(3, stride, 1, 1)] * 2)])
+    images = [size for size, _ in stored_images(output_of("compile", path, "--emit", "kernels"))]
+    assert 2 * 16 * (29 + 3 // stride) ** 2 in images
+    assert "= slide" not in output_of("compile", path, "--emit", "kernels")
+    check([path])
+
+
+def test_tiles_along_a_window_pack_overlapping_bands(tmp_path):
+    bodies = []
+    for step in range(16):
+        window = Window(3, 1 + step % 2, 1, step % 3 // 2 + 1, dilation=1 + step % 5 // 4)
+        sizes = (1 + step % 2, 2, 16 + step, [64 + 4 * step, 9 + step])
+        bodies.append(convolution([CHANNELS_LAST, CHANNELS_FIRST][step // 8], *sizes, [window] * 2))
+    check(write(tmp_path, bodies), FUSEE_CPU="miniature")
+    (path,) = write(tmp_path, [convolution(CHANNELS_LAST, 1, 32, 32, [512, 62], [Window(3, 1, 1, 1)] * 2)])
+    [(size, place)] = stored_images(output_of("compile", path, "--emit", "kernels"))
+    assert place == "tile" and 514 < size / (64 * 32) < 2 * 512
+
+
+@pytest.mark.parametrize("labels", [CHANNELS_LAST, CHANNELS_FIRST])
+def test_a_depthwise_filter_has_a_register_tile_only_on_a_cpu(tmp_path, labels):
+    (path,) = write(tmp_path, [convolution(labels, 1, 1, 1, [45, 47], [Window(3, 1, 1, 1)] * 2, groups=33)])
+    assert re.search(r"ordered 3 .*unrolled", output_of("compile", path, "--emit", "kernels"))
+    assert "ordered" not in output_of("compile", path, "--emit", "kernels", "--target", "cuda-sim")
+    check([path])
 
 
 def chain(kind):

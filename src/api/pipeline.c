@@ -16,6 +16,7 @@ static const Pass pipeline[] = {
     {"inline", inline_calls},
     {"split-complex", split_complex},
     {"assign-layouts", assign_layouts},
+    {"orient-dots", orient_dots},
     {"decompose", decompose},
     {"simplify", simplify},
     {"lower-contractions", lower_contractions},

@@ -271,11 +271,11 @@ void memory_store(Memory *memory, Array array, const Index *offset, Value value,
 }
 
 void memory_prefetch(Memory *memory, Array array, const Index *offset) {
-    enum { TO_READ = 0, NEAREST_CACHE = 3, DATA = 1 };
+    enum { TO_READ = 0, SECOND_CACHE = 2, DATA = 1 };
     Emitter *emitter = memory->emitter;
     LLVMValueRef arguments[] = {emit_address(emitter, array.base, offset, type_bytes(array.type)).llvm,
                                 constant_bits(emitter, TYPE_S32, 1, TO_READ).llvm,
-                                constant_bits(emitter, TYPE_S32, 1, NEAREST_CACHE).llvm,
+                                constant_bits(emitter, TYPE_S32, 1, SECOND_CACHE).llvm,
                                 constant_bits(emitter, TYPE_S32, 1, DATA).llvm};
     emit_here(emitter);
     emit_intrinsic(emitter, "llvm.prefetch", 1, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])},

@@ -4,8 +4,6 @@
 #include "codegen/arithmetic.h"
 #include "kernel/nest.h"
 
-enum { CACHE_LINE_BYTES = 64 };
-
 // One of the copies that a turn does side by side.
 typedef struct {
     const Index *position; // Row-major, in the nest's domain.
@@ -13,11 +11,51 @@ typedef struct {
     int totals;            // Which set of totals it adds to.
 } Copy;
 
+// Whether this turn has asked for the line yet, as far as constant distances show.
+static bool is_new_line(Turn *turn, Place place) {
+    IndexPool *pool = &turn->emitter->pool;
+    int64_t constant = place.offset->constant;
+    const Index *line =
+        index_affine(pool, place.offset, 1,
+                     floor_divide(constant * type_bytes(place.array.type), CACHE_LINE_BYTES) - constant);
+    if (pair_map_get(&turn->asked, line, place.array.base.llvm))
+        return false;
+    pair_map_set(turn->emitter->unit->arena, &turn->asked, line, place.array.base.llvm, turn);
+    return true;
+}
+
+static void look_ahead(Turn *turn, const Lookahead *lookahead, Place place) {
+    Emitter *emitter = turn->emitter;
+    IndexPool *pool = &emitter->pool;
+    place.offset = split_by_lane(emitter, place.offset).uniform;
+    if (lookahead->rows == 1) {
+        if (is_new_line(turn, place))
+            memory_prefetch(&turn->memory, place.array,
+                            index_affine(pool, place.offset, 1, lookahead->ahead));
+        return;
+    }
+    if (pair_map_get(&turn->asked, lookahead, NULL))
+        return;
+    pair_map_set(emitter->unit->arena, &turn->asked, lookahead, NULL, turn);
+    int64_t period =
+        smaller(CACHE_LINE_BYTES / type_bytes(place.array.type), power_of_two_at_least(lookahead->rows));
+    const Index *row = index_remainder(pool, turn->spans[turn->nest->axes.count - 1].start, period);
+    for (int64_t first = 0; first < lookahead->rows; first += period)
+        memory_prefetch(
+            &turn->memory, place.array,
+            index_add(pool,
+                      index_affine(pool, place.offset, 1, lookahead->ahead + first * lookahead->row_step),
+                      row, lookahead->row_step));
+}
+
 static Value load_stored(void *state, const Node *value, const Point *point) {
     Turn *turn = state;
     Place place = tile_place_of_value(turn->tile, value, point);
     if (!place.array.base.llvm) // Only a read whose conditions always fail was not planned for.
         return constant_bits(turn->emitter, value->shape.type, 1, 0);
+    FOR_EACH (lookahead, turn->nest->lookaheads)
+        if (lookahead->value == value)
+            look_ahead(turn, lookahead, place);
     Value loaded = memory_load(&turn->memory, place.array, place.offset, place.may_leave);
     return loaded.type == value->shape.type ? loaded : emit_widened_bf16(turn->emitter, loaded);
 }
@@ -216,6 +254,7 @@ static void prefetch(Turn *turn, Copy copy, int number) {
 
 void emit_turn(Turn *turn) {
     int axis_count = turn->nest->axes.count;
+    turn->asked = (PairMap){0};
     for (int number = 0, copies = count_copies(turn, axis_count); number < copies; number++) {
         Copy copy = find_copy(turn, number, axis_count);
         int next_total = copy.totals * turn->width;

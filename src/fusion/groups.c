@@ -181,6 +181,18 @@ static int64_t fewest_urgent_bytes(const Grouper *grouper, const Stage *stage) {
     return most > grouper->scheduler->target->level2_bytes ? most / URGENT_SHARE : 0;
 }
 
+// A product's large result may be worth keeping in its tiles only once all its readers share a kernel.
+static void rejoin_product(Grouper *grouper, const Stage *stage) {
+    const Nodes *readers = &grouper->readers[stage->node->id];
+    if (!stage->factor_dimensions[0] || readers->count < 2 ||
+        shape_bytes(stage->node->shape) <= grouper->scheduler->target->level2_bytes)
+        return;
+    Group *group = group_of(grouper, stage->node), *other = group_of(grouper, readers->items[0]);
+    if (group != other && !is_wanted_elsewhere(grouper, stage->node, group, other) &&
+        !has_detour(grouper, group, other))
+        try_merge(grouper, other, group);
+}
+
 static void add_reader(Grouper *grouper, const Node *value, Group *reader) {
     Group *maker = group_of(grouper, value);
     if (maker && !(maker->readers.count && maker->readers.items[maker->readers.count - 1] == reader))
@@ -333,6 +345,9 @@ bool form_groups(Scheduler *scheduler, const Graph *graph, Storage storage, Grou
     for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
         if (has_group(storage, graph->nodes[at]) && !storage.recomputed[at])
             place_node(&grouper, graph->nodes[at]);
+    for (int at = 0; at < graph->node_count && !error->failed && arena_has_room(arena, error); at++)
+        if (grouper.stages[at] && !scheduler->target->multiprocessors)
+            rejoin_product(&grouper, grouper.stages[at]);
     for (int at = 0; at < grouper.postponed.count && !error->failed && arena_has_room(arena, error); at++)
         join_producers(&grouper, grouper.stages[grouper.postponed.items[at]->id], false, 0);
     if (error->failed)

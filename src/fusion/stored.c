@@ -15,12 +15,15 @@ enum {
     SEARCH_BUDGET = 400,
     MOST_MASK_WORK = 12,
     FAR_LOAD_FACTOR = 3,
+    TILE_ROWS = 8,
+    MOST_SHARED_WORK = 20,
     FEWEST_FAR_ELEMENTS = 1 << 16,
 };
 
 typedef struct {
     Shape domain;
-    uint64_t ordered; // The dimensions that it reduces or scans, whose loops are innermost.
+    uint64_t ordered;       // The dimensions that it reduces or scans, whose loops are innermost.
+    bool has_register_tile; // It is a CPU's sum of products.
     int size;
     PairMap seen;
 } Consumer;
@@ -146,13 +149,25 @@ static bool only_widens(const Node *node) {
            type_bytes(node->shape.type) > type_bytes(node->operands[0]->shape.type);
 }
 
+// The few rows of a register tile share each vector of the other factor, such as weights being dequantised.
+static double sharing_rows(Use use, Effort cone) {
+    Shape domain = use.consumer->domain;
+    double rows = 1;
+    for (int at = 0; at < domain.rank; at++)
+        rows *= use.point->dependencies >> at & 1 ? 1 : (double)domain.sizes[at];
+    bool is_shared = use.consumer->has_register_tile &&
+                     (use.point->dependencies & ~use.consumer->ordered) >> (domain.rank - 1) &&
+                     rows <= TILE_ROWS && cone.work <= MOST_SHARED_WORK;
+    return is_shared ? rows : 1;
+}
+
 static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     Uses uses = chooser->uses[node->id];
     Effort cone = chooser->cones[node->id], load = load_effort(node);
     bool is_only_load = cone.work <= load.work && (node_has_trait(node, TRAIT_MOVEMENT) || is_widening(node));
     double count = 0, elements = (double)shape_elements(node->shape);
     FOR_EACH (use, uses) {
-        count += evaluations(*use);
+        count += evaluations(*use) / sharing_rows(*use, cone);
         if (use->consumer->size > (is_only_load ? 2 : 1) * STAGE_CODE_BUDGET)
             return true;
     }
@@ -224,6 +239,9 @@ static void decide(Chooser *chooser, const Node *node) {
         Consumer *consumer = NEW(chooser->arena, Consumer);
         consumer->domain = stage_domain(node);
         consumer->ordered = stage_ordered_dimensions(node);
+        consumer->has_register_tile = consumer->ordered &&
+                                      node_is_product(behind_reshapes(node->operands[0])) &&
+                                      !chooser->scheduler->target->multiprocessors;
         pass_on(chooser, node,
                 (Use){consumer, stage_unknown_point(&chooser->scheduler->pool, consumer->domain), 1}, true);
     } else {

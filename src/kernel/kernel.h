@@ -46,6 +46,15 @@ typedef struct {
     int64_t ahead;
 } Prefetch;
 
+// A read whose lines a reduction asks for `ahead` elements before it needs them. Where a turn takes one
+// element from each of several rows, the rows take turns to ask.
+typedef struct {
+    const Node *value;
+    int64_t ahead;
+    int rows;
+    int64_t row_step;
+} Lookahead;
+
 // A transposed read, which goes through shared memory.
 typedef struct {
     const Access *access;
@@ -142,6 +151,7 @@ typedef struct {
     // and sums carry over in the result.
     int64_t strip;
     LIST(Prefetch) prefetches;
+    LIST(Lookahead) lookaheads;
     Threads threads;
     double cycles; // For the whole domain, with all data in the nearest cache.
     int size;      // Instructions of code.

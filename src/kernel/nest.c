@@ -9,7 +9,6 @@ enum {
     UNROLL_CODE_BUDGET = 24,
     WORTHWHILE_CUT = 3, // Scalar conditions that it must remove. One that needs a mask is enough.
     STREAMED_ROWS = 16, // How many rows the hardware prefetcher follows at once.
-    REUSED_ROWS = 256,  // How many a register tile goes down before it moves to the next results.
     MOST_STRIPS = 1024, // Their sums are added in order, so more would drift.
 };
 
@@ -233,36 +232,67 @@ static void choose_cuts(Arena *arena, Nest *nest, const Kernel *kernel) {
     }
 }
 
+// Whether a large input has a row for each term, and the nest's neighbouring turns read on along those rows.
+static bool streams_rows(const Target *target, const Nest *nest, const Kernel *kernel, const Axis *ordered) {
+    FOR_EACH (member, nest->members)
+        FOR_EACH (access, (*member)->stage->reads) {
+            if (!access->source || kernel_member(kernel, access->source) ||
+                shape_bytes(access->source->shape) <= target->level2_bytes)
+                continue;
+            int64_t row = access_step(access, ordered->stride, ordered->extent), run = 1;
+            for (const Axis *inner = ordered + 1; inner < nest->axes.items + nest->axes.count; inner++)
+                run *= inner->lanes > 1 ? inner->extent : 1;
+            for (const Axis *axis = nest->axes.items; axis < ordered && row > run; axis++)
+                if (access_step(access, axis->stride, axis->extent) == run && (run > 1 || axis->lanes > 1) &&
+                    (axis->is_tiled ? kernel->tiling.block : axis->extent) > axis_turn(axis))
+                    return true;
+        }
+    return false;
+}
+
+int64_t nest_passes(const Nest *nest, const Kernel *kernel) {
+    int64_t lane_stride = 1;
+    FOR_EACH (axis, nest->axes)
+        lane_stride = axis->lanes > 1 ? axis->stride : lane_stride;
+    const Stage *stage = nest->members.items[0]->stage;
+    uint64_t dimensions =
+        stage->factor_dimensions[(stage->factor_dimensions[1] & stage_dimension_at(stage, lane_stride)) != 0];
+    int64_t passes = 1;
+    FOR_EACH (axis, nest->axes)
+        if (!axis->is_ordered && dimensions && !(dimensions & stage_dimension_at(stage, axis->stride)))
+            passes *= ceiling_divide(axis->is_tiled ? kernel->tiling.block : axis->extent, axis->copies);
+    return passes;
+}
+
 // A column sum that went all the way down each few columns would use a sliver of every row it fetched,
 // and a product would lose its panel from the cache before coming back to it.
 static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel) {
     const Axis *lane = NULL, *ordered = NULL;
     int64_t inner_terms = 1;
-    bool is_reused = false, has_more_lanes = false;
     FOR_EACH (axis, nest->axes) {
-        int64_t extent = axis->is_tiled ? kernel->tiling.block : axis->extent;
         lane = axis->lanes > 1 ? axis : lane;
-        has_more_lanes |= axis->lanes > 1 && extent > axis_turn(axis);
-        is_reused |= axis->lanes == 1 && axis->copies > 1 && extent > 2 * (int64_t)axis->copies;
-        inner_terms *= ordered ? axis->extent : 1;
+        inner_terms *= ordered ? ceiling_divide(axis->extent, axis->lanes) : 1;
         ordered = axis->is_ordered && !ordered ? axis : ordered;
     }
-    if (!lane || lane->is_ordered || !ordered || axis_turn(ordered) > 1 || !(is_reused || has_more_lanes))
+    if (!lane || !ordered || axis_turn(ordered) > 1)
         return;
-    bool is_streamed = false;
     FOR_EACH (member, nest->members) {
         const Stage *stage = (*member)->stage;
         if (stage->kind != STAGE_MAP && !(stage->kind == STAGE_REDUCE && stage->is_monoid))
             return;
-        FOR_EACH (access, stage->reads)
-            is_streamed |= access->source && !kernel_member(kernel, access->source) &&
-                           shape_bytes(access->source->shape) > target->level2_bytes &&
-                           access_step(access, lane->stride, lane->extent) == 1 &&
-                           access_step(access, ordered->stride, ordered->extent) > 0;
     }
-    int64_t strip = larger(ceiling_divide(is_reused ? REUSED_ROWS : STREAMED_ROWS, inner_terms),
-                           ceiling_divide(ordered->extent, MOST_STRIPS));
-    if (is_streamed && ordered->extent >= (is_reused ? 8 : 2) * strip)
+    int64_t strip = ordered->extent;
+    if (!lane->is_ordered && nest_passes(nest, kernel) > 2) {
+        int64_t panel_bytes =
+            ordered->extent * inner_terms * axis_turn(lane) * nest->members.items[0]->stage->lane_bytes;
+        if (panel_bytes > target->level2_bytes / 2)
+            strip = ceiling_divide(ordered->extent, ceiling_divide(panel_bytes, target->level2_bytes / 4));
+    } else if (streams_rows(target, nest, kernel, ordered)) {
+        // Adding up lanes after each strip takes longer strips to repay.
+        strip = ceiling_divide(lane->is_ordered ? 4 * STREAMED_ROWS : STREAMED_ROWS, inner_terms);
+    }
+    strip = larger(strip, ceiling_divide(ordered->extent, MOST_STRIPS));
+    if (3 * strip <= 2 * ordered->extent)
         nest->strip = strip;
 }
 
@@ -282,13 +312,16 @@ static void choose_tails(Nest *nest, const Kernel *kernel) {
 
 static void choose_unrolling(Nest *nest, const Kernel *kernel) {
     // Over a few elements, unrolling folds every index and lets the values stay in registers.
-    int budget =
-        shape_elements(nest->members.items[0]->stage->domain) <= 4 ? CUT_CODE_BUDGET : UNROLL_CODE_BUDGET;
+    // The windows of a small filter's copies overlap, so unrolling its taps saves most loads.
+    const Stage *stage = nest->members.items[0]->stage;
+    int budget = shape_elements(stage->domain) <= 4 ? CUT_CODE_BUDGET : UNROLL_CODE_BUDGET;
     for (int at = nest->axes.count - 1; at >= 0; at--) {
         Axis *axis = &nest->axes.items[at];
         int64_t turns = ceiling_divide(axis->extent, axis_turn(axis));
-        if (turns > 4 || nest->size * turns > budget || is_shared_out(axis, kernel) ||
-            (axis->is_ordered && nest->strip))
+        bool is_tap = axis->is_ordered && stage_extent(stage, stage->ordered) <= MOST_INLINE_TERMS &&
+                      stage->factor_dimensions[0];
+        if (turns > 4 || nest->size * turns > (is_tap ? CUT_CODE_BUDGET : budget) ||
+            is_shared_out(axis, kernel) || (axis->is_ordered && nest->strip))
             return;
         axis->is_unrolled = true;
         nest->size *= (int)turns;

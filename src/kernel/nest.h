@@ -21,6 +21,8 @@ void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel);
 const Member *nest_member(const Nest *nest, const Node *value); // NULL if it is made elsewhere.
 Axis *nest_tiled_axis(const Nest *nest);                        // NULL if the kernel is one tile.
 Effort nest_effort(const Nest *nest);
+// How often, in one tile, a product goes down the factor that fills the lanes. 1 for any other nest.
+int64_t nest_passes(const Nest *nest, const Kernel *kernel);
 void nest_move_axis(Nest *nest, int from, int to);
 
 static inline int64_t axis_turn(const Axis *axis) {

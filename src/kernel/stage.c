@@ -3,17 +3,28 @@
 #include "base/integer.h"
 
 enum {
-    MOST_INLINE_TERMS = 9,         // A 3x3 window. Shorter reductions are unrolled where they are used.
+    FEWEST_TILED_TERMS = 6,
+    FEWEST_FILTERED_ELEMENTS = 1 << 16,
     FEWEST_IN_PLACE_ELEMENTS = 33, // Smaller arrays are cheaper to rebuild with selects.
 };
+
+// Whether it is unrolled where it is used. A window of taps around the rows of a large image is not: a
+// register tile loads each tap once for many results. Only shapes may decide, as fusion changes what the
+// operands are.
+static bool is_short_reduction(const Node *node) {
+    Integers reduced = node->attributes[DIMENSIONS];
+    Shape domain = node->operands[0]->shape;
+    int64_t results = shape_elements(node->shape), terms = shape_elements(domain) / results;
+    bool is_filter = terms >= FEWEST_TILED_TERMS && reduced.count > 1 &&
+                     results >= FEWEST_FILTERED_ELEMENTS &&
+                     shape_stride(domain, (int)reduced.values[reduced.count - 1]) > 1;
+    return terms <= MOST_INLINE_TERMS && !is_filter;
+}
 
 StageKind node_stage_kind(const Node *node) {
     switch (node->opcode) {
     case OP_REDUCE:
-        return node->results || shape_elements(node->operands[0]->shape) / shape_elements(node->shape) >
-                                    MOST_INLINE_TERMS
-                   ? STAGE_REDUCE
-                   : STAGE_MAP;
+        return !node->results && is_short_reduction(node) ? STAGE_MAP : STAGE_REDUCE;
     case OP_SCAN:
         return STAGE_SCAN;
     case OP_SCATTER:
@@ -206,6 +217,12 @@ static void add_effort(Walk *walk, const Point *point, Effort effort, int bytes)
     if (point->dependencies) {
         walk->stage->effort.work += effort.work;
         walk->work_by_bytes[bytes] += effort.work;
+        for (int at = 0; at < 2; at++)
+            if (!(point->dependencies & ~walk->stage->factor_dimensions[at])) {
+                walk->stage->factor_efforts[at].work += effort.work;
+                walk->stage->factor_efforts[at].size += effort.size;
+                break;
+            }
     }
 }
 
@@ -292,8 +309,7 @@ const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *fa
 static void describe_factors(Walk *walk, const Point *point) {
     const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
     walk->stage->rounds_factors = product && product->opcode == OP_MULTIPLY_TF32;
-    for (int at = 0; product && (product->opcode == OP_MULTIPLY || walk->stage->rounds_factors) && at < 2;
-         at++) {
+    for (int at = 0; product && at < 2; at++) {
         const Point *own = point;
         walk->stage->factor_types[at] =
             narrowest_factor(walk->pool, walk->stored, product->operands[at], &own)->shape.type;
@@ -414,11 +430,15 @@ int64_t access_map_back(const Access *access, int64_t source_stride, int64_t ext
     return 0;
 }
 
-bool stage_is_ordered_at(const Stage *stage, int64_t stride) {
+uint64_t stage_dimension_at(const Stage *stage, int64_t stride) {
     for (int at = stage->domain.rank - 1; at >= 0; stride /= stage->domain.sizes[at--])
         if (stride < stage->domain.sizes[at])
-            return stage->ordered >> at & 1;
-    return false;
+            return (uint64_t)1 << at;
+    return 0;
+}
+
+bool stage_is_ordered_at(const Stage *stage, int64_t stride) {
+    return stage->ordered & stage_dimension_at(stage, stride);
 }
 
 int64_t stage_extent(const Stage *stage, uint64_t dimensions) {

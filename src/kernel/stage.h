@@ -6,6 +6,8 @@
 #include "ir/index_map.h"
 #include "kernel/element.h"
 
+enum { MOST_INLINE_TERMS = 9 }; // A 3x3 window. Shorter reductions are unrolled where they are used.
+
 typedef enum {
     STAGE_MAP,    // Its domain is its result.
     STAGE_REDUCE, // Its domain is its operand, as is a scan's.
@@ -69,6 +71,7 @@ typedef struct {
     // If it is a sum of products, the dimensions that each factor varies along.
     uint64_t factor_dimensions[2];
     ElementType factor_types[2]; // Before they are widened.
+    Effort factor_efforts[2];    // The part of a point's arithmetic that varies only with each.
     bool rounds_factors;         // To tf32.
     LIST(Access) reads;
     Access write;
@@ -95,6 +98,7 @@ StartReader unknown_starts(UnknownStarts *starts);
 // `stored` says, by node id, which values are read from memory.
 Stage *describe_stage(IndexPool *pool, Elements *elements, const Node *node, const bool *stored);
 
+uint64_t stage_dimension_at(const Stage *stage, int64_t stride); // As a set.
 bool stage_is_ordered_at(const Stage *stage, int64_t stride);
 int64_t stage_extent(const Stage *stage, uint64_t dimensions);
 // The multiply that a sum's terms are, if they are computed on the spot. It moves `point` there.

@@ -243,7 +243,7 @@ static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) 
     double local_bytes = 0;
     if (kernel->locals.count)
         local_bytes = (double)place_locals(kernel, 64) / 64;
-    if (local_bytes > (double)target->level2_bytes && !is_small)
+    if (local_bytes > (count_products(kernel) ? 4 : 1) * (double)target->level2_bytes && !is_small)
         return false;
     find_locals(scheduler->arena, target, kernel, false);
 
@@ -251,10 +251,10 @@ static bool schedule_tiles(Scheduler *scheduler, Kernel *kernel, bool is_small) 
     if (kernel->nests.count > 1) {
         largest =
             (int64_t)fmax(fmin((double)target->level2_bytes / 2 / fmax(local_bytes, 1), (double)largest), 1);
-        // Tiles of a few rows would each fetch all of both products' other operands, which is worse than
+        // Tiles of a few rows would each fetch all of a product's other operand, which is worse than
         // spilling.
         double spilled = 4 * (double)target->level2_bytes / fmax(local_bytes, 1);
-        if (count_products(kernel) > 1)
+        if (count_products(kernel))
             largest = larger(largest,
                              smaller(smaller(SPILLED_TILE_POSITIONS, kernel->tiling.run), (int64_t)spilled));
         snug = (int64_t)((double)target->level1_bytes / 2 / (local_bytes + bytes_per_position(kernel) + 1));

@@ -1,10 +1,11 @@
 #include "kernel/traffic.h"
 
 #include "base/integer.h"
+#include "kernel/nest.h"
 
 #include <math.h>
 
-enum { LOCAL_ALIGNMENT = 64 };
+enum { LOCAL_ALIGNMENT = 64, FEWEST_FAR_CACHES = 4, ROWS_AHEAD = 16, WIDE_STRIDE_BYTES = 512 };
 
 void find_locals(Arena *arena, const Target *target, Kernel *kernel, bool every) {
     kernel->locals.count = 0;
@@ -103,6 +104,24 @@ static double cycles_per_byte_again(const Target *target, double bytes) {
                                                         : 1.0 / 8;
 }
 
+// Whether a register tile uses each element for several vectors of results.
+static bool feeds_scalars(const Nest *nest, const Access *access) {
+    FOR_EACH (axis, nest->axes)
+        if (axis->lanes > 1 && axis->copies > 2 && !axis->is_ordered)
+            return nest->members.items[0]->stage->ordered && !access_step(access, axis->stride, axis->extent);
+    return false;
+}
+
+// How many different places the access reaches along an axis of the domain.
+static double count_distinct(const Access *access, int64_t stride, int64_t extent) {
+    double places = 1;
+    FOR_EACH (digit, access->digits)
+        places *= fmax((double)smaller(digit->stride * digit->extent, stride * extent) /
+                           (double)larger(digit->stride, stride),
+                       1);
+    return fmin(places, (double)extent);
+}
+
 static double access_cycles(const Target *target, const Kernel *kernel, const Member *member,
                             const Access *access, Shape source, double bytes) {
     double first_time = fmax(cycles_per_byte_again(target, (double)shape_bytes(source)), 1.0 / 32);
@@ -110,16 +129,16 @@ static double access_cycles(const Target *target, const Kernel *kernel, const Me
     if (tiling.extent == 1)
         return bytes * first_time;
     int64_t runs = tiling.extent / tiling.run, step = access_step(access, member->tile_stride, tiling.run);
-    bool differs_by_run = runs > 1 && access_step(access, member->tile_stride * tiling.run, runs);
-    double repeats =
-        (step ? 1 : (double)ceiling_divide(tiling.run, tiling.block)) * (differs_by_run ? 1 : (double)runs);
+    double distinct = count_distinct(access, member->tile_stride * tiling.run, runs);
+    double repeats = (step ? 1 : (double)ceiling_divide(tiling.run, tiling.block)) * (double)runs / distinct;
     // Short pieces defeat the prefetcher, and share cache lines with other tiles.
     double piece = step && step != STEP_IRREGULAR
                        ? fabs((double)step) * (double)tiling.block * type_bytes(source.type)
                        : bytes;
-    return bytes *
-           (first_time * (1 + 256 / fmax(piece, 4)) +
-            (repeats - 1) * cycles_per_byte_again(target, differs_by_run ? bytes / (double)runs : bytes));
+    double again = cycles_per_byte_again(target, bytes / distinct);
+    if (feeds_scalars(&kernel->nests.items[member->nest], access)) // Slowly enough to be prefetched.
+        again = fmin(again, 1.0 / 96);
+    return bytes * (first_time * (1 + 256 / fmax(piece, 4)) + (repeats - 1) * again);
 }
 
 double arrival_cycles(const Target *target, const Kernel *kernel, const Nest *nest) {
@@ -202,7 +221,49 @@ static void add_prefetch(Arena *arena, const Target *target, Nest *nest, const M
     PUSH(arena, &nest->prefetches, (Prefetch){value, ahead});
 }
 
+// The hardware follows a few long streams, but neither wide strides nor a register tile's jump to new rows.
+static Lookahead choose_lookahead(const Kernel *kernel, const Nest *nest, const Access *access) {
+    Lookahead down = {0}, next_rows = {0};
+    int64_t bytes = type_bytes(access->source->shape.type), width = 0;
+    bool is_sum = nest->members.items[0]->stage->ordered;
+    FOR_EACH (axis, nest->axes) {
+        int64_t step = access_step(access, axis->stride, axis->extent);
+        if (step == STEP_IRREGULAR || (axis->lanes > 1 && step && step != 1))
+            return (Lookahead){0};
+        width = axis->lanes > 1 && step ? axis_turn(axis) : width;
+        if (step * bytes < WIDE_STRIDE_BYTES)
+            continue;
+        bool goes_down = is_sum ? axis->is_ordered : axis_turn(axis) == 1 && !axis->is_tiled;
+        if (goes_down && nest_passes(nest, kernel) <= 2 && axis->extent >= 2 * (int64_t)ROWS_AHEAD)
+            down = (Lookahead){access->source, step * ROWS_AHEAD, 1, 0};
+        // Staying a few lines behind keeps the new rows out of the cache sets that the present ones use.
+        if (is_sum && !axis->is_ordered && axis->copies >= 4 &&
+            step * bytes >= 2 * (int64_t)WIDE_STRIDE_BYTES)
+            next_rows = (Lookahead){access->source, step * axis->copies - 4 * (CACHE_LINE_BYTES / bytes),
+                                    axis->copies, step};
+    }
+    if (!width)
+        return down.value ? (Lookahead){0} : next_rows;
+    return down.ahead > width * ROWS_AHEAD ? down : (Lookahead){0};
+}
+
+// For products, and for the copies that pack their operands.
+static void plan_lookaheads(Arena *arena, const Target *target, const Kernel *kernel, Nest *nest) {
+    const Stage *stage = nest->members.items[0]->stage;
+    if (stage->kind == STAGE_REDUCE ? stage->is_plain : stage->node->opcode != OP_COPY)
+        return;
+    FOR_EACH (access, stage->reads)
+        if (is_input(kernel, access) &&
+            touched_bytes(access, access->source->shape) > FEWEST_FAR_CACHES * (double)target->level2_bytes) {
+            Lookahead lookahead = choose_lookahead(kernel, nest, access);
+            if (lookahead.value)
+                PUSH(arena, &nest->lookaheads, lookahead);
+        }
+}
+
 void plan_prefetches(Arena *arena, const Target *target, Kernel *kernel) {
+    FOR_EACH (nest, kernel->nests)
+        plan_lookaheads(arena, target, kernel, nest);
     Nest *busiest = kernel->nests.items;
     FOR_EACH (nest, kernel->nests)
         busiest = nest->cycles > busiest->cycles ? nest : busiest;

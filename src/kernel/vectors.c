@@ -15,6 +15,8 @@ enum {
     LONGEST_SQUARE = 16,
     TURN_CODE_BUDGET = 400,
     LOOK_AHEAD = 90,
+    CACHE_WAY_BYTES = 4096, // Of the first cache, on every x86-64.
+    CACHE_WAYS = 8,
     FEWEST_WIDENED_ELEMENTS = 1 << 14
 };
 
@@ -30,6 +32,7 @@ typedef struct {
     const int64_t *steps; // For each axis.
     int bytes;
     bool is_store, is_per_result; // A reduction stores once for each result, not once a turn.
+    uint64_t crowded_axes;        // Along which its elements fall into one set of the first cache.
     bool is_refetched;            // Many results reuse it, and it is too large to stay in the first cache.
 } Stream;
 
@@ -96,8 +99,30 @@ static Cost stream_cost(const Search *search, const Choice *choice, const Stream
     int64_t inner_step = search->axis_count ? stream->steps[search->axis_count - 1] : 0;
     if (choice->lane_axis < 0 && (inner_step == STEP_IRREGULAR || llabs(inner_step) * stream->bytes >= 64))
         cost.cycles += 1; // A new cache line for each element.
-    return (Cost){cost.cycles * copies, cost.size * copies,
-                  stream->is_refetched ? (lane_step ? 0.5 : 0.27) * copies : 0};
+    double stalls = stream->is_refetched ? (lane_step ? 0.5 : 0.27) : 0;
+    int side = choice->side_axes[0];
+    if (side >= 0 && stream->crowded_axes >> side & 1 && choice->side_copies[0] > CACHE_WAYS &&
+        search->accumulators)
+        stalls += 0.3;
+    return (Cost){cost.cycles * copies, cost.size * copies, stalls * copies};
+}
+
+// Of one copy. What varies with only one factor of a product is shared by the copies that differ in the
+// other.
+static Effort unshared_effort(const Search *search, const Choice *choice, Effort effort) {
+    const Stage *stage = search->nest->members.items[0]->stage;
+    int axes[] = {choice->lane_axis, choice->side_axes[0], choice->side_axes[1]};
+    for (int factor = 0; factor < 2 && stage->factor_efforts[0].size + stage->factor_efforts[1].size;
+         factor++) {
+        int sharers = 1;
+        for (int at = 0; at < COUNT_OF(axes); at++)
+            if (axes[at] >= 0 && !(stage->factor_dimensions[factor] &
+                                   stage_dimension_at(stage, search->axes[axes[at]].stride)))
+                sharers *= copies_along(choice, axes[at]);
+        effort.work -= stage->factor_efforts[factor].work * (sharers - 1) / sharers;
+        effort.size -= stage->factor_efforts[factor].size * (sharers - 1) / sharers;
+    }
+    return effort;
 }
 
 static Cost estimate(const Search *search, const Choice *choice) {
@@ -121,7 +146,8 @@ static Cost estimate(const Search *search, const Choice *choice) {
     }
     bool is_across = choice->lane_axis >= 0 && search->axes[choice->lane_axis].is_ordered;
     int registers = registers_per_vector(search, choice);
-    double memory = 0, finish = 0, stalls = 0, size = search->arithmetic_size * copies * registers;
+    Effort effort = unshared_effort(search, choice, (Effort){search->effort.work, search->arithmetic_size});
+    double memory = 0, finish = 0, stalls = 0, size = effort.size * copies * registers;
     FOR_EACH (stream, search->streams) {
         Cost cost = stream_cost(search, choice, stream);
         *(stream->is_per_result ? &finish : &memory) += cost.cycles;
@@ -130,7 +156,7 @@ static Cost estimate(const Search *search, const Choice *choice) {
     }
     double rounds = is_across ? log2(choice->lanes) : 0;
     // A long chain of instructions runs at their latency, unless the processor sees past it to the next.
-    double work = search->effort.work + (search->is_scan ? 3 * rounds : 0), visible = work * registers;
+    double work = effort.work + (search->is_scan ? 3 * rounds : 0), visible = work * registers;
     double arithmetic = copies * fmax(0.3 * visible, 2.2 * work * visible / (visible + LOOK_AHEAD));
     double turn =
         fmax(arithmetic, memory) + 0.2 * fmin(arithmetic, memory) + stalls + 0.4 + 1.5 / innermost_turns;
@@ -167,7 +193,7 @@ static void consider(Search *search, Choice choice) {
             return;
         copies *= copies_along(&choice, at);
     }
-    if (copies > 1 && copies * search->effort.size > TURN_CODE_BUDGET)
+    if (copies > 1 && copies * unshared_effort(search, &choice, search->effort).size > TURN_CODE_BUDGET)
         return;
     Cost cost = estimate(search, &choice);
     // Arithmetic mostly hides behind memory, and then more code buys little.
@@ -294,6 +320,8 @@ static void add_stream(Arena *arena, Search *search, const Access *access, Eleme
         steps[at] = access_step(access, axis->stride, axis->extent);
         bytes *= steps[at] ? (double)axis->extent : 1;
         is_reused |= !steps[at] && !axis->is_ordered;
+        stream.crowded_axes |=
+            (uint64_t)(steps[at] > 0 && steps[at] * type_bytes(type) % CACHE_WAY_BYTES == 0) << at;
         has_terms |= steps[at] && axis->is_ordered;
     }
     stream.is_refetched =

@@ -223,10 +223,7 @@ static Laid lay_node(Builder *builder, const Node *node, const Laid *operands, b
     Laid value = build_in_operand_order(builder, node, operands, is_wanted);
     if (value.node)
         return value;
-    Node prototype = *node, **plain = NEW_ARRAY(builder->arena, Node *, node->operand_count);
-    for (int at = 0; at < node->operand_count; at++)
-        plain[at] = in_order(builder, operands[at], (Integers){0});
-    prototype.operands = plain;
+    Node prototype = in_program_order(builder, node, operands);
     return (Laid){.node = build_node(builder, &prototype)};
 }
 
@@ -247,22 +244,16 @@ static const Graph *lay_graph(const Builder *outer, const Graph *graph, const In
                        parameter_orders[at], .is_invariant = loop_body && loop_body->results[at]->id == at};
             continue;
         }
-        bool is_repeated = !node->operand_count || node_is_elementwise(node) || node->opcode == OP_RESHAPE;
         bool is_invariant = loop_body && !node_has_trait(node, TRAIT_CONTROL);
         operands.count = 0;
         for (int operand = 0; operand < node->operand_count; operand++) {
             Laid value = values[node->operands[operand]->id];
             PUSH(builder.arena, &operands, value);
-            is_repeated &= value.is_repeated;
             is_invariant &= value.is_invariant;
         }
         values[at] = lay_node(&builder, node, operands.items, wanted[at]);
         values[at].is_invariant = is_invariant;
-        values[at].is_repeated =
-            node->opcode == OP_BROADCAST
-                ? shape_elements(node->shape) > shape_elements(node->operands[0]->shape) ||
-                      operands.items[0].is_repeated
-                : is_repeated && !(node->opcode == OP_CONSTANT && node->shape.rank);
+        values[at].is_repeated = is_repeated(node, operands.items);
     }
     if (builder.error->failed)
         return NULL;

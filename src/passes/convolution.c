@@ -60,6 +60,15 @@ static int64_t extent_of(const Convolution *convolution, int first_role) {
     return integers_product((Integers){convolution->spatial, convolution->sizes + first_role});
 }
 
+double count_products(const Convolution *convolution) {
+    const Node *node = convolution->node;
+    double products = (double)shape_elements(node->shape) * (double)convolution->sizes[ROLE_INPUT];
+    for (int at = 0; at < convolution->spatial; at++)
+        products *= (double)convolution->sizes[ROLE_TAP + at] /
+                    (double)node->attributes[WINDOW_BASE_DILATIONS].values[at];
+    return products;
+}
+
 bool is_kernel_gradient(const Convolution *convolution) {
     Integers batch = convolution->node->attributes[CONVOLUTION_INPUT];
     int64_t taps = extent_of(convolution, ROLE_TAP), positions = extent_of(convolution, ROLE_POSITION);
@@ -103,9 +112,7 @@ static double lane_cycles(const Target *target, const Convolution *convolution, 
     const Node *node = convolution->node;
     int lanes = target->vector_bytes / type_bytes(sum_type(node));
     double results = (double)shape_elements(node->shape);
-    double terms = (double)convolution->sizes[ROLE_INPUT] * (double)extent_of(convolution, ROLE_TAP) /
-                   (double)integers_product(node->attributes[WINDOW_BASE_DILATIONS]);
-    double cycles = results * terms / (2 * lanes * efficiency(convolution, role, lanes));
+    double cycles = count_products(convolution) / (2 * lanes * efficiency(convolution, role, lanes));
     if (role_is_summed(role))
         cycles += results * 4;
     int in_input = role_is_among(role, ROLE_TAP) ? role - MOST_SPATIAL : role;

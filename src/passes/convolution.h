@@ -6,7 +6,7 @@
 
 enum { MOST_SPATIAL = 10 };
 
-// The last three are the first of a range, with one role for each spatial dimension.
+// The last four are the first of a range, with one role for each spatial dimension.
 enum {
     ROLE_GROUP,
     ROLE_BATCH,  // Within a group, as are the next two.
@@ -16,7 +16,8 @@ enum {
     ROLE_POSITION,
     ROLE_TAP = ROLE_POSITION + MOST_SPATIAL,
     ROLE_PHASE = ROLE_TAP + MOST_SPATIAL,
-    ROLE_COUNT = ROLE_PHASE + MOST_SPATIAL,
+    ROLE_BAND = ROLE_PHASE + MOST_SPATIAL, // Of positions, which then count within it.
+    ROLE_COUNT = ROLE_BAND + MOST_SPATIAL,
 };
 
 static inline bool role_is_among(int64_t role, int first) {
@@ -39,6 +40,7 @@ typedef struct {
 IntegerBuffer with_last(const IntegerBuffer *list, int64_t item);
 
 Convolution describe_convolution(const Node *node);
+double count_products(const Convolution *convolution); // Without those of inserted zeros.
 // Whether it has more taps than positions, as when an image is the kernel and the result is the weights.
 bool is_kernel_gradient(const Convolution *convolution);
 // The last of these roles whose size is above 1, or -1.

@@ -40,6 +40,26 @@ Node *in_order(Builder *builder, Laid value, Integers order) {
     return is_stored ? build_unary(builder, OP_COPY, moved) : moved;
 }
 
+Node in_program_order(Builder *builder, const Node *node, const Laid *operands) {
+    Node prototype = *node, **plain = NEW_ARRAY(builder->arena, Node *, node->operand_count);
+    for (int at = 0; at < node->operand_count; at++)
+        plain[at] = in_order(builder, operands[at], (Integers){0});
+    prototype.operands = plain;
+    return prototype;
+}
+
+bool is_repeated(const Node *node, const Laid *operands) {
+    if (node->opcode == OP_BROADCAST)
+        return shape_elements(node->shape) > shape_elements(node->operands[0]->shape) ||
+               operands[0].is_repeated;
+    if (!node->operand_count)
+        return node->opcode != OP_PARAMETER && !(node->opcode == OP_CONSTANT && node->shape.rank);
+    bool repeats = node_is_elementwise(node) || node->opcode == OP_RESHAPE;
+    for (int at = 0; at < node->operand_count; at++)
+        repeats &= operands[at].is_repeated;
+    return repeats;
+}
+
 Laid lay(Builder *builder, Node *node, Integers order) {
     Laid value = {.node = node, .order = integers_copy(builder->arena, order)};
     if (node->results || !ascends(order, node->shape.sizes))

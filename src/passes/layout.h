@@ -19,6 +19,9 @@ IntegerBuffer picked_from(Integers list, Integers positions);
 Laid lay(Builder *builder, Node *node, Integers order);
 // The value transposed to an order. An empty one is the program's.
 Node *in_order(Builder *builder, Laid value, Integers order);
+// A prototype of the node on operands in the program's order.
+Node in_program_order(Builder *builder, const Node *node, const Laid *operands);
+bool is_repeated(const Node *node, const Laid *operands);
 
 // Whether an op may pass its operands' order on.
 bool passes_order_on(const Node *node);

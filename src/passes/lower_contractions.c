@@ -77,6 +77,23 @@ int64_t panel_width(const Builder *builder, ElementType type) {
     return (int64_t)target->vector_registers / 8 * target->vector_bytes / type_bytes(type);
 }
 
+// Now, rather than on every run. `moved` is the transpose of `shape` by `order` that it stands for.
+static Node *pack_constant(Builder *builder, const char *data, Shape shape, Integers order, Node *moved) {
+    char *packed = arena_try_allocate(builder->arena, (size_t)shape_bytes(shape), builder->error);
+    if (!packed)
+        return moved;
+    int64_t length = moved->shape.sizes[order.count - 1],
+            step = shape_stride(shape, (int)order.values[order.count - 1]);
+    for (int64_t row = 0; row < shape_elements(shape) / length; row++) {
+        int64_t start = 0, rest = row;
+        for (int at = order.count - 2; at >= 0; rest /= moved->shape.sizes[at--])
+            start += rest % moved->shape.sizes[at] * shape_stride(shape, (int)order.values[at]);
+        for (int64_t at = 0; at < length; at++)
+            store_bits(shape.type, packed, row * length + at, load_bits(shape.type, data, start + at * step));
+    }
+    return build_constant(builder, moved->shape, packed);
+}
+
 void pack(Builder *builder, Factor *factor) {
     IntegerBuffer order = {0};
     int64_t places[MAX_RANK];
@@ -86,8 +103,14 @@ void pack(Builder *builder, Factor *factor) {
                 places[order.count] = place;
                 append(&order, at);
             }
+    Node *moved = build_transpose(builder, factor->value, integers_of(&order));
+    const Node *source = factor->value;
+    while (source->opcode == OP_RESHAPE)
+        source = source->operands[0];
     factor->value =
-        build_unary(builder, OP_COPY, build_transpose(builder, factor->value, integers_of(&order)));
+        source->opcode == OP_CONSTANT && source->shape.rank
+            ? pack_constant(builder, source->data, factor->value->shape, integers_of(&order), moved)
+            : build_unary(builder, OP_COPY, moved);
     for (int at = 0; at < order.count; at++)
         factor->places[at] = places[at];
 }

@@ -9,7 +9,15 @@
 
 #include <stdlib.h>
 
-enum { FEWEST_PANEL_ROWS = 1024, LONGEST_UNPACKED_ROW_BYTES = 512 };
+enum {
+    FEWEST_PANEL_ROWS = 48,
+    FEWEST_BANDS = 8,
+    MOST_UNROLLED_TERMS = 9,
+    MOST_PADDED_READS = 4,
+    FEWEST_WIDENED_READS = 16,
+    MOST_BAND_COPIES = 3,
+    LONGEST_UNPACKED_ROW_BYTES = 512
+};
 
 // An array with a role for each dimension.
 typedef struct {
@@ -24,7 +32,7 @@ typedef struct {
     ElementType type; // Of the sums.
     FactorFormat format;
     int lane_role; // -1 on a GPU.
-    int64_t panels;
+    int64_t panels, bands;
     Phases *phases; // For each spatial dimension.
     Array input, kernel;
     int64_t origins[MOST_SPATIAL]; // Where the padded input starts.
@@ -105,6 +113,52 @@ static int64_t count_rows(const Convolution *convolution) {
            convolution->sizes[ROLE_OUTPUT];
 }
 
+static bool is_widened(const Plan *plan, int operand) {
+    return plan->convolution.node->operands[operand]->shape.type != plan->type;
+}
+
+// Windows reach across tiles, so a large padded input would go through memory. Bands of rows that overlap
+// give each tile a copy of its own, which stays in cache.
+static Array cut_into_bands(Plan *plan, const Array *input) {
+    const Convolution *convolution = &plan->convolution;
+    Shape shape = input->value->shape;
+    int64_t images = convolution->sizes[ROLE_BATCH], cache = plan->target->level2_bytes;
+    int first = images > 1 ? 1 : convolution->result.values[0] == ROLE_BATCH;
+    if (!convolution->spatial || shape_bytes(shape) <= cache ||
+        convolution->result.values[first] != ROLE_POSITION ||
+        (first && convolution->result.values[0] != ROLE_BATCH) || plan->lane_role == ROLE_BATCH ||
+        (images >= FEWEST_BANDS && shape_bytes(shape) / images <= cache / 4))
+        return *input;
+    Phases *phases = &plan->phases[0];
+    int64_t rows = shape.sizes[find_role(&input->roles, ROLE_POSITION)],
+            row_bytes = shape_bytes(shape) / images / rows;
+    int64_t reach = rows - (phases->positions - 1) * phases->stride; // Of one position.
+    int64_t height = 0;
+    for (int64_t tried = 1; tried <= smaller(phases->positions, cache); tried++) {
+        int64_t own_rows = (tried - 1) * phases->stride + reach;
+        if (own_rows * row_bytes > (height ? cache / 3 : cache / 2) ||
+            (height && images * phases->positions < FEWEST_BANDS * tried))
+            break;
+        if (phases->positions % tried == 0 && own_rows <= MOST_BAND_COPIES * tried * phases->stride &&
+            (convolution->spatial > 1 || tried >= FEWEST_PACKED_REUSES))
+            height = tried;
+    }
+    if (!height || height == phases->positions)
+        return *input;
+    plan->bands = phases->positions / height;
+    phases->positions = height;
+    Slide slides[MOST_SPATIAL] = {
+        {0, plan->bands, height * phases->stride, (height - 1) * phases->stride + reach, 1}};
+    for (int at = 1; at < convolution->spatial; at++)
+        slides[at] = (Slide){0, 1, 1, shape.sizes[find_role(&input->roles, ROLE_POSITION + at)], 1};
+    Array bands = slide(plan->builder, input, slides, ROLE_POSITION, ROLE_BAND, ROLE_POSITION);
+    IntegerBuffer roles = {2, {ROLE_BATCH, ROLE_BAND}};
+    for (int at = 0; at < input->roles.count; at++)
+        if (input->roles.values[at] != ROLE_BATCH)
+            append(&roles, input->roles.values[at]);
+    return arrange(plan->builder, &bands, &roles);
+}
+
 // One padded input, which holds all that any phase reads.
 static void prepare_input(Plan *plan) {
     Builder *builder = plan->builder;
@@ -140,10 +194,12 @@ static void prepare_input(Plan *plan) {
     Node *zero = build_splat(builder, (Shape){.type = input.value->shape.type}, 0);
     input.value =
         build_pad(builder, input.value, zero, integers_of(&low), integers_of(&high), integers_of(&holes));
-    // Fusion stores a padded input that is much reused, so that needs no copy of ours.
-    bool is_reused = convolution->sizes[ROLE_OUTPUT] >= FEWEST_PACKED_REUSES;
-    if (is_moved ||
-        (input.value->shape.type != convolution->node->operands[0]->shape.type && is_reused && !is_padded))
+    double reads = count_products(convolution) / (double)shape_elements(input.value->shape);
+    bool is_stored = packs(builder) && (is_moved || (is_padded && reads > MOST_PADDED_READS) ||
+                                        (is_widened(plan, 0) && reads >= FEWEST_WIDENED_READS));
+    if (is_stored)
+        input = cut_into_bands(plan, &input);
+    if (is_stored)
         input.value = build_unary(builder, OP_COPY, input.value);
     plan->input = input;
 }
@@ -170,15 +226,16 @@ static void prepare_kernel(Plan *plan) {
 
 // The product's dimensions. Those of the result keep its order, and the terms take the input's. Phases stand
 // before the output features, which they extend.
-static IntegerBuffer order_product(const Plan *plan) {
+static IntegerBuffer order_product(const Plan *plan, int64_t terms) {
     const Convolution *convolution = &plan->convolution;
     int lane = plan->lane_role;
     IntegerBuffer kept = with_last(&convolution->result, lane), order = {0};
+    // A GPU's thread does best to unroll a few terms, which it does if they come last.
+    bool sums_last = role_is_summed(lane) || (!packs(plan->builder) && terms <= MOST_UNROLLED_TERMS);
     if (plan->panels > 1)
         append(&order, ROLE_PANEL);
     for (int at = 0; at <= kept.count; at++) {
-        for (int term = 0; at == kept.count - !role_is_summed(lane) && term < plan->input.roles.count;
-             term++) {
+        for (int term = 0; at == kept.count - !sums_last && term < plan->input.roles.count; term++) {
             int64_t role = plan->input.roles.values[term];
             if (role == ROLE_INPUT || role_is_among(role, ROLE_POSITION))
                 append(&order, role == ROLE_INPUT ? role : role + MOST_SPATIAL);
@@ -187,6 +244,8 @@ static IntegerBuffer order_product(const Plan *plan) {
             break;
         for (int phase = 0; kept.values[at] == ROLE_OUTPUT && phase < convolution->spatial; phase++)
             append(&order, ROLE_PHASE + phase);
+        if (kept.values[at] == ROLE_POSITION)
+            append(&order, ROLE_BAND);
         append(&order, kept.values[at]);
     }
     return order;
@@ -195,10 +254,9 @@ static IntegerBuffer order_product(const Plan *plan) {
 static bool packs_kernel(const Plan *plan) {
     const Convolution *convolution = &plan->convolution;
     int lane = plan->lane_role;
-    return packs(plan->builder) &&
-           (convolution->node->operands[1]->shape.type != plan->type || plan->panels > 1 ||
-            (find_role(&convolution->kernel, lane) >= 0 &&
-             contiguous_role(convolution, &convolution->kernel) != lane));
+    return packs(plan->builder) && (is_widened(plan, 1) || plan->panels > 1 ||
+                                    (find_role(&convolution->kernel, lane) >= 0 &&
+                                     contiguous_role(convolution, &convolution->kernel) != lane));
 }
 
 static Factor factor_of(const Plan *plan, const Array *array, const int64_t *places) {
@@ -215,6 +273,7 @@ static Node *build_piece(Plan *plan, const Run *const *runs) {
     for (int role = 0; role < ROLE_COUNT; role++)
         sizes[role] = plan->convolution.sizes[role];
     sizes[ROLE_PANEL] = plan->panels;
+    sizes[ROLE_BAND] = plan->bands;
     sizes[ROLE_OUTPUT] /= plan->panels;
     Slide windows[MOST_SPATIAL], taps[MOST_SPATIAL];
     IntegerBuffer descending = {0};
@@ -234,7 +293,9 @@ static Node *build_piece(Plan *plan, const Run *const *runs) {
         if (run->tap_step < 0)
             append(&descending, find_role(&plan->kernel.roles, ROLE_TAP + at));
     }
-    IntegerBuffer order = is_zero ? plan->interleaved : order_product(plan), kept = {0}, kept_sizes = {0};
+    int64_t terms = sizes[ROLE_INPUT] * integers_product((Integers){MOST_SPATIAL, sizes + ROLE_TAP});
+    IntegerBuffer order = is_zero ? plan->interleaved : order_product(plan, terms), kept = {0},
+                  kept_sizes = {0};
     Product product = {.format = plan->format};
     for (int at = 0; at < order.count; at++) {
         int64_t role = order.values[at];
@@ -274,9 +335,8 @@ static Node *build_pieces(Plan *plan, const Run **runs, int dimension) {
 
 // Panels as wide as a register tile are read in order. They are worth a copy of their own only for many rows.
 static int64_t count_panels(const Plan *plan) {
-    const Target *target = plan->target;
     int64_t row_bytes = plan->convolution.sizes[ROLE_OUTPUT] * type_bytes(plan->type);
-    int64_t panel_bytes = target->vector_bytes * target->vector_registers / 8;
+    int64_t panel_bytes = panel_width(plan->builder, plan->type) * type_bytes(plan->type);
     if (plan->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes || row_bytes <= LONGEST_UNPACKED_ROW_BYTES)
         return 1;
     return packs_kernel(plan) || count_rows(&plan->convolution) >= FEWEST_PANEL_ROWS ? row_bytes / panel_bytes
@@ -288,7 +348,8 @@ Node *lower_convolution(Builder *builder, const Node *node) {
                  .target = &((const ContractionState *)builder->state)->target,
                  .convolution = describe_convolution(node),
                  .type = sum_type(node),
-                 .format = node_rounds_factors(node)};
+                 .format = node_rounds_factors(node),
+                 .bands = 1};
     const Convolution *convolution = &plan.convolution;
     plan.lane_role = packs(builder) ? choose_lane_role(plan.target, convolution, false) : -1;
     plan.panels = count_panels(&plan);
@@ -304,6 +365,8 @@ Node *lower_convolution(Builder *builder, const Node *node) {
         int64_t role = convolution->result.values[at];
         if (role == ROLE_OUTPUT && plan.panels > 1)
             append(&plan.interleaved, ROLE_PANEL);
+        if (role == ROLE_POSITION)
+            append(&plan.interleaved, ROLE_BAND);
         append(&plan.interleaved, role);
         if (role_is_among(role, ROLE_POSITION))
             append(&plan.interleaved, role - ROLE_POSITION + ROLE_PHASE);

@@ -19,6 +19,8 @@ bool inline_calls(Module *module, const PassOptions *options, Error *error);
 bool split_complex(Module *module, const PassOptions *options, Error *error);
 // Transposes the arrays around convolutions to the orders that suit the target, unless told to keep them.
 bool assign_layouts(Module *module, const PassOptions *options, Error *error);
+// On a CPU, swaps the operands of dots whose readers want the rows last.
+bool orient_dots(Module *module, const PassOptions *options, Error *error);
 // Leaves no map, sort, topk, reduce-window or select-and-scatter, and no rank-changing bitcast-convert of
 // a type under 8 bits. Reducers and comparators hold only scalar elementwise ops and constants.
 bool decompose(Module *module, const PassOptions *options, Error *error);

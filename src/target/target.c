@@ -24,7 +24,7 @@ static Target instruction_set(const char *limit) {
     if (strcmp(limit, "sse2") == 0 || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi2"))
         return SSE2;
-    if (strcmp(limit, "avx2") == 0)
+    if (strcmp(limit, "avx2") == 0 || strcmp(limit, "wide") == 0)
         return AVX2;
     if (strcmp(limit, "avxvnni") == 0 || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512vl"))
@@ -37,6 +37,11 @@ static Target instruction_set(const char *limit) {
 Target target_host(void) {
     const char *name = getenv("FUSEE_CPU");
     Target target = instruction_set(name ? name : "");
+    if (name && strcmp(name, "wide") == 0) { // LLVM splits the vectors, but cannot split the sums of words.
+        target.vector_bytes = AVX512.vector_bytes;
+        target.vector_registers = AVX512.vector_registers;
+        target.narrowest_summed_bits = 0;
+    }
     bool is_miniature = name && strcmp(name, "miniature") == 0;
     target.level1_bytes = is_miniature ? 512 : cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
     target.level2_bytes = is_miniature ? 8 << 10 : cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum { MOST_LANES = 64 }; // Of any vector, on any target.
+enum { CACHE_LINE_BYTES = 64 };
 // Every launch has blocks of this size in a grid of one dimension, and this much shared memory needs no
 // asking.
 enum { GPU_WARP_THREADS = 32, GPU_BLOCK_THREADS = 256, GPU_SHARED_BYTES = 48 << 10 };
@@ -26,7 +27,7 @@ typedef struct {
 
 // The machine that this process runs on. For tests, FUSEE_CPU=avxvnni, avx2 or sse2 describes an older one,
 // and FUSEE_CPU=miniature one with tiny caches and cheap threads, on which small arrays are tiled like large
-// ones.
+// ones. FUSEE_CPU=wide has AVX-512's vectors and registers in the instructions of AVX2 at most.
 Target target_host(void);
 // An NVIDIA GPU: "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", or any later one, for which the driver
 // translates sm_90's code. `multiprocessors` may be 0, for the count of the largest such GPU.
