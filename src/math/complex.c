@@ -143,20 +143,26 @@ static Term times_or_zero(Term factor, Term maybe_zero) {
     return choose(bit_and(equal(maybe_zero, 0), unequal(product, product)), maybe_zero, product);
 }
 
-static Parts complex_exp(Parts z) {
+// exp(z), but NaN wherever the angle is not finite.
+static Parts exp_at_known_angle(Parts z) {
     // The size may overflow where a part does not, so a large one is applied in two halves.
     Term is_large = greater(z.real, 64);
     Term first = term_unary(OP_EXP, choose(is_large, multiply(z.real, 0.5), z.real)),
          second = choose(is_large, first, 1);
-    // At an infinite size, an unknown angle still gives 0 or an infinity.
-    Term is_unknown = bit_and(is_infinite(z.real), bit_not(less(absolute(z.imaginary), INFINITY)));
     Parts result = scale(scale(unit_circle(z.imaginary), first), second);
-    result = choose_parts(is_unknown, (Parts){first, subtract(first, first)}, result);
     return (Parts){result.real, choose(equal(z.imaginary, 0), z.imaginary, result.imaginary)};
 }
 
+// At an infinite size, an unknown angle still gives 0 or an infinity.
+static Parts complex_exp(Parts z) {
+    Term is_unknown = bit_and(is_infinite(z.real), bit_not(less(absolute(z.imaginary), INFINITY)));
+    Term size = choose(less(z.real, 0), 0, z.real);
+    return choose_parts(is_unknown, (Parts){size, subtract(size, size)}, exp_at_known_angle(z));
+}
+
+// C has no such function. NumPy's and XLA's give NaN at every unknown angle.
 static Parts complex_expm1(Parts z) {
-    Parts whole = complex_exp(z);
+    Parts whole = exp_at_known_angle(z);
     Term half_sine = term_unary(OP_SIN, multiply(z.imaginary, 0.5)); // cos(b) - 1 = -2 sin(b / 2)^2
     Term near = multiply_add(term_unary(OP_EXPM1, z.real), term_unary(OP_COS, z.imaginary),
                              multiply(multiply(half_sine, -2), half_sine));
@@ -221,9 +227,8 @@ static Parts complex_tanh(Parts z) {
     Parts unit = unit_circle(z.imaginary);
     Term turn = multiply(unit.real, unit.imaginary);
     Term divisor = multiply_add(hyperbolic.sinh, hyperbolic.sinh, multiply(unit.real, unit.real));
-    Parts near = {
-        choose(equal(z.real, 0), z.real, divide(multiply(hyperbolic.sinh, hyperbolic.cosh), divisor)),
-        choose(equal(z.imaginary, 0), z.imaginary, divide(turn, divisor))};
+    Parts near = {divide(multiply(hyperbolic.sinh, hyperbolic.cosh), divisor),
+                  choose(equal(z.imaginary, 0), z.imaginary, divide(turn, divisor))};
     Parts far = {copy_sign(splat_like(turn, 1), z.real),
                  times_or_zero(multiply(turn, 4), term_unary(OP_EXP, multiply(absolute(z.real), -2)))};
     return choose_parts(

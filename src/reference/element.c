@@ -161,8 +161,9 @@ double complex complex_function(Opcode opcode, double complex x, double complex 
     case OP_EXP:
         return cexp(x);
     case OP_EXPM1:
-        return fabs(a) < 1 ? __builtin_complex(expm1(a) * cos(b) - 2 * pow(sin(b / 2), 2), exp(a) * sin(b))
-                           : cexp(x) - 1;
+        return fabs(a) < 1 || !isfinite(b)
+                   ? __builtin_complex(expm1(a) * cos(b) - 2 * pow(sin(b / 2), 2), exp(a) * sin(b))
+                   : cexp(x) - 1;
     case OP_LOG:
         return clog(x);
     case OP_LOG1P:
