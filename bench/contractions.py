@@ -21,6 +21,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 os.environ["JAX_PLATFORMS"] = "fusee,xla"
+os.environ["OPENBLAS_NUM_THREADS"] = (
+    "1"  # After comparing results, NumPy's threads would spin through the timing.
+)
 
 import jax
 import jax.numpy as jnp

@@ -205,3 +205,13 @@ def test_an_unknown_layout_is_refused():
     done = subprocess.run([FUSEE, "run", "x.hlo", "--conv-layout", "last"], capture_output=True, text=True)
     assert done.returncode == 1
     assert "--conv-layout must be auto or keep, not 'last'" in done.stderr
+
+
+@pytest.mark.parametrize("labels", [CHANNELS_LAST, CHANNELS_FIRST])
+def test_a_large_kernel_fills_its_last_panel(tmp_path, labels):
+    (path,) = write(tmp_path, [convolution(labels, 2, 256, 70, [5, 5], [Window(3, 1, 1, 1)] * 2)])
+    assert any(
+        sizes[0] * sizes[-1] >= 70 and 70 not in sizes
+        for sizes in products(output_of("compile", path, "--emit", "hlo", FUSEE_CPU="avx2"))
+    )
+    check([path], FUSEE_CPU="avx2")

@@ -119,9 +119,11 @@ def test_nothing_is_packed_where_it_would_not_pay(formula, sizes):
 
 
 def test_only_the_small_operand_is_reordered():
-    for kind, parts in [("f32", 1), ("c64", 2)]:
+    for kind, parts in [("f32", 1), ("c64", 2)]:  # Pairs stay together.
         body = einsum("mkl,nlk->mn", f"{kind} {kind} {kind}", m=3, k=33, l=17, n=40)
-        assert copies(hlo := emit(body, "hlo")) == {"f32[3,17,33]"} and hlo.count(" copy(") == parts
+        assert (
+            copies(hlo := emit(body, "hlo")) == {f"f32[3,17,{33 * parts}]"} and hlo.count(" copy(") == parts
+        )
         check_all([body])
 
 
@@ -275,3 +277,26 @@ def test_grouped_queries_never_store_their_scores():
 
     assert temporaries(emit(body(8192))) < 48 << 20
     check_all([body(27)], "miniature")
+
+
+@pytest.mark.parametrize("formula", ["mk,kn->mn", "km,kn->mn", "mk,nk->mn", "akml,aknl->amn", "kam,nak->amn"])
+def test_a_thin_complex_product_reads_pairs_as_they_lie(formula):
+    bodies = [einsum(formula, "c64 c64 c64", a=2, k=37, l=3, m=m, n=n) for m, n in [(1, 45), (45, 3)]]
+    assert all(emit(body, "hlo").count(" multiply(") == 2 for body in bodies)
+    check_all([*bodies, einsum(formula, "c128 c128 c128", a=2, k=5, l=1, m=2, n=1)])
+
+
+@pytest.mark.parametrize("formula", ["mk,kn->mn", "km,nk->mn", "amk,apkn->ampn"])
+def test_a_large_shared_operand_fills_its_last_panel(formula):
+    bodies = [einsum(formula, a=2, p=2, m=1100, k=530, n=n) for n in (257, 270)]
+    assert all(re.search(r"f32\[[\d,]*5,530,64\] copy", emit(body, "hlo", "wide")) for body in bodies)
+    check_all([einsum(formula, a=2, p=2, m=580, k=128, n=n) for n in (257, 270)], "miniature")
+
+
+def test_a_padded_constant_is_still_packed_while_compiling():
+    values = str([[(row * 7 + column) % 5 for column in range(257)] for row in range(128)])
+    body = einsum("mk,kn->mn", m=260, k=128, n=257).replace(
+        "parameter(1)", f"constant({values.translate({91: 123, 93: 125})})"
+    )
+    assert not copies(hlo := emit(body, "hlo", "miniature")) and " pad(" not in hlo
+    check_all([body], "miniature")

@@ -79,6 +79,7 @@ def test_the_generator_reaches_every_op_and_type():
         "fusion",
         "fma",
         "multiply-tf32",
+        "multiply-until",
         "dot-halves",
         "dot-bytes",
         "slide",

@@ -24,6 +24,7 @@ static const Pass pipeline[] = {
     {"shape-scatters", shape_scatters},
     {"shape-reductions", shape_reductions},
     {"simplify", simplify},
+    {"bound-sums", bound_sums},
     {"split-concatenates", split_concatenates},
     {"fuse-multiply-adds", fuse_multiply_adds},
     {"fuse", fuse_kernels},

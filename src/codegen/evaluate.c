@@ -148,7 +148,7 @@ Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const
     const Point *inner = point;
     const Node *product =
         summed_product(&evaluator->emitter->pool, evaluator->kernel->stored, reduction, &inner);
-    if (!product || product->opcode != OP_MULTIPLY)
+    if (!product || product->opcode == OP_MULTIPLY_TF32)
         return emit_combine(evaluator->emitter, reduction->graphs[0], total,
                             evaluate(evaluator, reduction->operands[0], point));
     Value left = evaluate(evaluator, product->operands[0], inner),
@@ -159,6 +159,12 @@ Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const
         return emit_combine(evaluator->emitter, reduction->graphs[0], total,
                             emit_elementwise(evaluator->emitter, product, (Value[]){left, right}));
     return emit_core_op(evaluator->emitter, OP_FMA, DIRECTION_EQ, total.type, (Value[]){left, right, total});
+}
+
+Value evaluate_bound(Evaluator *evaluator, const Node *reduction, const Point *point) {
+    const Node *product =
+        summed_product(&evaluator->emitter->pool, evaluator->kernel->stored, reduction, &point);
+    return evaluate(evaluator, product->operands[2], point);
 }
 
 void accumulate_in_order(Evaluator *evaluator, const Node *reduce, Value *totals, const Point *point,

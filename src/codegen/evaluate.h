@@ -21,6 +21,8 @@ Value evaluate(Evaluator *evaluator, const Node *node, const Point *point);
 Value evaluate_stage(Evaluator *evaluator, const Node *node, const Point *point);
 // The total with the element at `point` combined into it, by a fused multiply-add where it is a product.
 Value accumulate(Evaluator *evaluator, const Node *reduction, Value total, const Point *point);
+// For a sum of multiply-until: how many terms the result at `point` needs, as a float.
+Value evaluate_bound(Evaluator *evaluator, const Node *reduction, const Point *point);
 
 // Where a point of the stage's domain is written. If `is_inside` is false a scatter drops it, and the
 // point may be anywhere.

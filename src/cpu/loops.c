@@ -128,6 +128,17 @@ static void emit_shared_piece(Turn *turn, const Piece *piece) {
         emit_lone_turn(turn, piece->axis, rest, piece->end);
 }
 
+// A loop runs at least once, which is right as terms past a bound need not be left out.
+static void emit_bounded_loop(Turn *turn, const Piece *piece, Value from, Value to, int64_t most) {
+    Emitter *emitter = turn->emitter;
+    if (turn->bound && piece->axis == turn->kept_axes) {
+        to = emit_binary(emitter, OP_MINIMUM, to, first_turn_from(turn, piece, turn->bound));
+        to = emit_binary(emitter, OP_MAXIMUM, to,
+                         emit_binary(emitter, OP_ADD, from, constant_index(emitter, 1)));
+    }
+    emit_loop(turn, piece, from, to, most);
+}
+
 static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {
     Emitter *emitter = turn->emitter;
     const Axis *own = axis_of(turn, axis);
@@ -142,14 +153,14 @@ static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {
     if (turn->strip && axis == turn->kept_axes) {
         int64_t strip = turn->nest->strip;
         const Index *from = index_affine(&emitter->pool, turn->strip, strip, 0);
-        emit_loop(turn, &piece, emit_index(emitter, from),
-                  first_turn_from(turn, &piece, index_affine(&emitter->pool, from, 1, strip)), strip);
+        emit_bounded_loop(turn, &piece, emit_index(emitter, from),
+                          first_turn_from(turn, &piece, index_affine(&emitter->pool, from, 1, strip)), strip);
     } else if (own->is_unrolled || piece.count <= 1) {
         for (int64_t number = 0; number < piece.count; number++)
             emit_whole_turn(turn, &piece, index_constant(&emitter->pool, number));
     } else {
-        emit_loop(turn, &piece, constant_index(emitter, 0), constant_index(emitter, piece.count),
-                  piece.count);
+        emit_bounded_loop(turn, &piece, constant_index(emitter, 0), constant_index(emitter, piece.count),
+                          piece.count);
     }
     int64_t rest = start + piece.count * piece.turn;
     if (rest < end)

@@ -303,7 +303,37 @@ static void reset_totals(Turn *turn) {
                 turn->totals[next++] = first_total(turn, (*member)->stage, at);
 }
 
+static Value emit_greater(Emitter *emitter, Value left, Value right) {
+    return emit_select(emitter, emit_compare(emitter, DIRECTION_GT, left, right), left, right);
+}
+
+// The most terms that any copy or lane needs.
+static const Index *find_bound(Turn *turn, const Stage *stage) {
+    Emitter *emitter = turn->emitter;
+    Value zero = constant_bits(emitter, stage->domain.type, 1, 0), most = zero;
+    for (int number = 0, copies = count_copies(turn, turn->kept_axes); number < copies; number++) {
+        Copy copy = find_copy(turn, number, turn->kept_axes);
+        Value own = evaluate_bound(&turn->evaluator, stage->node, point_in(turn, stage, copy));
+        if (copy.count < own.lanes)
+            own = emit_select(emitter, first_lanes(emitter, copy.count, own.lanes), own, zero);
+        most = emit_greater(emitter, own, most);
+    }
+    int64_t numbers[MOST_LANES], terms = stage_extent(stage, stage->ordered);
+    for (int lane = 0; lane < MOST_LANES; lane++)
+        numbers[lane] = lane;
+    for (int half = most.lanes / 2; half; half /= 2) {
+        Value low = emit_shuffled(emitter, most, NULL, half, numbers);
+        most = emit_greater(emitter, low, emit_shuffled(emitter, most, NULL, half, numbers + half));
+    }
+    most = emit_binary(emitter, OP_MINIMUM, emit_convert(emitter, most, TYPE_S64),
+                       constant_index(emitter, terms));
+    return index_of_value(emitter, most, 0, terms);
+}
+
 void open_totals(Turn *turn) {
+    const Stage *first = turn->nest->members.items[0]->stage;
+    if (first->is_bounded && turn->nest->members.count == 1 && turn->nest->axes.count == turn->kept_axes + 1)
+        turn->bound = find_bound(turn, first);
     turn->total_count = count_copies(turn, turn->kept_axes) * totals_per_result(turn) * turn->width;
     turn->totals = NEW_ARRAY(turn->emitter->unit->arena, Value, turn->total_count);
     reset_totals(turn);

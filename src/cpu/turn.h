@@ -20,6 +20,7 @@ typedef struct {
     Span *spans;        // For each axis.
     int kept_axes;      // Those before the ordered ones.
     const Index *strip; // The strip's number, if the nest has strips.
+    const Index *bound; // How many terms the present results need, or NULL for all.
     PairMap asked;      // What the present turn has prefetched.
     // The totals of all reductions: `width` values for each copy that has totals of its own.
     Value *totals;

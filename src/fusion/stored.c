@@ -138,8 +138,9 @@ static double evaluations(Use use) {
     if (use.point->dependencies & use.consumer->ordered)
         return use.share * all;
     for (int at = 0; at < domain.rank && use.point->dependencies >> at; at++)
-        outer *= (double)domain.sizes[at];
-    return use.share * (outer == 1 ? 1 : outer * 256 <= all ? outer : all);
+        outer *=
+            use.consumer->has_register_tile && use.consumer->ordered >> at & 1 ? 1 : (double)domain.sizes[at];
+    return use.share * (outer == 1 || outer * 256 <= all || use.consumer->has_register_tile ? outer : all);
 }
 
 static bool only_widens(const Node *node) {

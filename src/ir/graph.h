@@ -59,8 +59,8 @@ static inline Shape node_result_shape(const Node *node, int result) {
     return node->results ? node->results[result] : node->shape;
 }
 static inline bool node_is_product(const Node *node) {
-    return node->opcode == OP_MULTIPLY || node->opcode == OP_MULTIPLY_TF32 || node->opcode == OP_DOT_HALVES ||
-           node->opcode == OP_DOT_BYTES;
+    return node->opcode == OP_MULTIPLY || node->opcode == OP_MULTIPLY_TF32 ||
+           node->opcode == OP_MULTIPLY_UNTIL || node->opcode == OP_DOT_HALVES || node->opcode == OP_DOT_BYTES;
 }
 static inline bool node_updates_in_runs(const Node *node) {
     return node->opcode == OP_SCATTER && node->attributes[SCATTER_RUN_DIMENSION].count;

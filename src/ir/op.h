@@ -182,6 +182,9 @@ typedef enum { DIRECTION_EQ, DIRECTION_NE, DIRECTION_LT, DIRECTION_LE, DIRECTION
     X(DOT_BYTES,              "dot-bytes",              2, 0, TRAIT_ELEMENTWISE) \
     /* a * b in f32, each first rounded to tf32, with ties away from zero. */ \
     X(MULTIPLY_TF32,          "multiply-tf32",          2, 0, TRAIT_ELEMENTWISE) \
+    /* a * b in f32 or f64. The third operand does not vary along the sum that reads this op, and promises */ \
+    /* that the sum's terms from that position on are not needed. */ \
+    X(MULTIPLY_UNTIL,         "multiply-until",         3, 0, TRAIT_ELEMENTWISE) \
     /* Sliding windows as a view, of twice the operand's rank r: */ \
     /* result[p0..pr-1, t0..tr-1] = operand[p * strides + t * dilations], never out of bounds. */ \
     X(SLIDE,                  "slide",                  1, SLIDE_ATTRIBUTES, TRAIT_MOVEMENT) \

@@ -520,6 +520,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_DOT_BYTES] = {.infer = infer_words},
     [OP_FMA] = {.infer = infer_wide_float},
     [OP_MULTIPLY_TF32] = {.infer = infer_single_float},
+    [OP_MULTIPLY_UNTIL] = {.infer = infer_wide_float},
     [OP_SLIDE] = {.infer = infer_slide},
     [OP_SCAN] = {infer_scan, .graph_count = 1},
     [OP_ARGSORT] = {infer_argsort, .graph_count = VARIADIC},

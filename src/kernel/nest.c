@@ -7,9 +7,10 @@ enum {
     HOT_CYCLES = 2000,      // Below this, short code matters more than the last cycle.
     CUT_CODE_BUDGET = 1200, // Instructions that cutting may grow a nest to.
     UNROLL_CODE_BUDGET = 24,
-    WORTHWHILE_CUT = 3, // Scalar conditions that it must remove. One that needs a mask is enough.
-    STREAMED_ROWS = 16, // How many rows the hardware prefetcher follows at once.
-    MOST_STRIPS = 1024, // Their sums are added in order, so more would drift.
+    WORTHWHILE_CUT = 3,   // Scalar conditions that it must remove. One that needs a mask is enough.
+    STREAMED_ROWS = 16,   // How many rows the hardware prefetcher follows at once.
+    SHORTEST_STRIP = 512, // Of a product. Each starts a new stream for every row.
+    MOST_STRIPS = 1024,   // Their sums are added in order, so more would drift.
 };
 
 const Member *nest_member(const Nest *nest, const Node *value) {
@@ -121,7 +122,41 @@ void nest_move_axis(Nest *nest, int from, int to) {
     nest->axes.items[to] = moved;
 }
 
-static void order_axes(const Target *target, Nest *nest, const Kernel *kernel) {
+static int64_t extent_in_tile(const Axis *axis, const Kernel *kernel) {
+    return axis->is_tiled ? kernel->tiling.block : axis->extent;
+}
+
+// How many terms of the factor that fills the lanes stay in the second cache, if the loops from `first` on
+// are inside the loop that reuses them.
+static int64_t terms_that_fit(const Target *target, const Nest *nest, const Kernel *kernel,
+                              const Axis *first) {
+    int64_t bytes = nest->members.items[0]->stage->lane_bytes;
+    for (const Axis *axis = first; !axis->is_ordered; axis++)
+        bytes *= extent_in_tile(axis, kernel);
+    return target->level2_bytes / 2 / bytes;
+}
+
+// A register tile goes over rows and over panels of the factor that fills the lanes. Rows too many for the
+// cache are fetched once for all panels, if long enough strips of those fit. Otherwise the panels stay in
+// cache, one at a time unless they all fit. Returns the most terms of such a strip, or 0.
+static int64_t order_register_tile(const Target *target, Nest *nest, const Kernel *kernel, int side,
+                                   int lane) {
+    const Stage *stage = nest->members.items[0]->stage;
+    const Axis *rows = &nest->axes.items[side];
+    int64_t terms = stage_extent(stage, stage->ordered),
+            fitting = terms_that_fit(target, nest, kernel, rows + 1);
+    int64_t row_bytes = extent_in_tile(rows, kernel) * terms * stage->lane_bytes;
+    if (row_bytes > target->level2_bytes / 2 && fitting >= smaller(terms, SHORTEST_STRIP))
+        return fitting;
+    if (2 * terms > fitting)
+        nest_move_axis(nest, side, lane);
+    else
+        nest_move_axis(nest, lane, side);
+    return 0;
+}
+
+// Returns as order_register_tile.
+static int64_t order_axes(const Target *target, Nest *nest, const Kernel *kernel) {
     Axis *axes = nest->axes.items;
     int kept = 0, lane = -1, side = -1;
     for (int at = 0; at < nest->axes.count; at++)
@@ -134,21 +169,14 @@ static void order_axes(const Target *target, Nest *nest, const Kernel *kernel) {
             side = at;
     }
     if (lane < 0 || side < 0 || nest->members.items[0]->stage->kind == STAGE_UPDATE)
-        return;
-    if (kept < nest->axes.count) {
-        // A register tile. The operand that fills the lanes is the larger, so it is the one kept in cache.
-        // Several panels of it go one at a time, unless they all fit.
-        int64_t bytes = nest->members.items[0]->stage->lane_bytes;
-        for (int at = side + 1; at < nest->axes.count; at++)
-            bytes *= axes[at].is_tiled ? kernel->tiling.block : axes[at].extent;
-        if (lane > side && bytes > target->level2_bytes / 4)
-            nest_move_axis(nest, side, lane);
-        else if (lane > side)
-            nest_move_axis(nest, lane, side);
-    } else if (axes[lane].is_tiled || axes[side].is_tiled) {
-        // A transpose. Going along the tile's short side first finishes cache lines while they are near.
-        nest_move_axis(nest, axes[lane].is_tiled ? lane : side, kept - 1);
-    }
+        return 0;
+    if (kept < nest->axes.count)
+        return lane > side ? order_register_tile(target, nest, kernel, side, lane) : 0;
+    // A transpose. Going along the tile's short side first finishes cache lines while they are near.
+    nest_move_axis(nest,
+                   extent_in_tile(&axes[lane], kernel) <= extent_in_tile(&axes[side], kernel) ? lane : side,
+                   kept - 1);
+    return 0;
 }
 
 static void add_cut(Arena *arena, Axis *axis, int64_t position) {
@@ -244,7 +272,7 @@ static bool streams_rows(const Target *target, const Nest *nest, const Kernel *k
                 run *= inner->lanes > 1 ? inner->extent : 1;
             for (const Axis *axis = nest->axes.items; axis < ordered && row > run; axis++)
                 if (access_step(access, axis->stride, axis->extent) == run && (run > 1 || axis->lanes > 1) &&
-                    (axis->is_tiled ? kernel->tiling.block : axis->extent) > axis_turn(axis))
+                    extent_in_tile(axis, kernel) > axis_turn(axis))
                     return true;
         }
     return false;
@@ -260,13 +288,13 @@ int64_t nest_passes(const Nest *nest, const Kernel *kernel) {
     int64_t passes = 1;
     FOR_EACH (axis, nest->axes)
         if (!axis->is_ordered && dimensions && !(dimensions & stage_dimension_at(stage, axis->stride)))
-            passes *= ceiling_divide(axis->is_tiled ? kernel->tiling.block : axis->extent, axis->copies);
+            passes *= ceiling_divide(extent_in_tile(axis, kernel), axis->copies);
     return passes;
 }
 
 // A column sum that went all the way down each few columns would use a sliver of every row it fetched,
 // and a product would lose its panel from the cache before coming back to it.
-static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel) {
+static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel, int64_t most_terms) {
     const Axis *lane = NULL, *ordered = NULL;
     int64_t inner_terms = 1;
     FOR_EACH (axis, nest->axes) {
@@ -282,7 +310,9 @@ static void choose_strip(const Target *target, Nest *nest, const Kernel *kernel)
             return;
     }
     int64_t strip = ordered->extent;
-    if (!lane->is_ordered && nest_passes(nest, kernel) > 2) {
+    if (most_terms) {
+        strip = ceiling_divide(ordered->extent, ceiling_divide(ordered->extent * inner_terms, most_terms));
+    } else if (!lane->is_ordered && nest_passes(nest, kernel) > 2) {
         int64_t panel_bytes =
             ordered->extent * inner_terms * axis_turn(lane) * nest->members.items[0]->stage->lane_bytes;
         if (panel_bytes > target->level2_bytes / 2)
@@ -318,8 +348,7 @@ static void choose_unrolling(Nest *nest, const Kernel *kernel) {
     for (int at = nest->axes.count - 1; at >= 0; at--) {
         Axis *axis = &nest->axes.items[at];
         int64_t turns = ceiling_divide(axis->extent, axis_turn(axis));
-        bool is_tap = axis->is_ordered && stage_extent(stage, stage->ordered) <= MOST_INLINE_TERMS &&
-                      stage->factor_dimensions[0];
+        bool is_tap = axis->is_ordered && stage_filter_taps(stage);
         if (turns > 4 || nest->size * turns > (is_tap ? CUT_CODE_BUDGET : budget) ||
             is_shared_out(axis, kernel) || (axis->is_ordered && nest->strip))
             return;
@@ -329,8 +358,8 @@ static void choose_unrolling(Nest *nest, const Kernel *kernel) {
 }
 
 void arrange_loops(Scheduler *scheduler, Nest *nest, const Kernel *kernel) {
-    order_axes(scheduler->target, nest, kernel);
-    choose_strip(scheduler->target, nest, kernel);
+    int64_t most_terms = order_axes(scheduler->target, nest, kernel);
+    choose_strip(scheduler->target, nest, kernel, most_terms);
     choose_cuts(scheduler->arena, nest, kernel);
     choose_tails(nest, kernel);
     choose_unrolling(nest, kernel);

@@ -29,6 +29,12 @@ static inline int64_t axis_turn(const Axis *axis) {
     return (int64_t)axis->lanes * axis->copies;
 }
 
+// The terms of a product so short that they are unrolled, with one factor's kept in registers. Otherwise 0.
+static inline int64_t stage_filter_taps(const Stage *stage) {
+    int64_t terms = stage_extent(stage, stage->ordered);
+    return stage->factor_dimensions[0] && terms <= MOST_INLINE_TERMS ? terms : 0;
+}
+
 // How many totals the copies of an ordered axis keep apart, in a reduction that may regroup.
 static inline int totals_of_copies(int copies, int lanes) {
     return lanes > 1 || copies < 4 ? copies : 4;

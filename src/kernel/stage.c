@@ -246,6 +246,19 @@ static void visit_reads(Walk *walk, Reads reads) {
     }
 }
 
+// A sum's bound is evaluated once for each result, so it adds nothing to the effort of a term.
+static void visit_bound(Walk *walk, const Read *bound) {
+    Stage *stage = walk->stage, before = *stage;
+    Walk own = *walk;
+    own.seen = (PairMap){0};
+    visit(&own, bound->node, bound->point);
+    for (int at = before.reads.count; at < stage->reads.count; at++)
+        stage->reads.items[at].is_per_result = true;
+    before.reads = stage->reads;
+    before.computed = stage->computed;
+    *stage = before;
+}
+
 static void visit_computed(Walk *walk, const Node *node, const Point *point) {
     Reads reads = node_reads(walk->pool, node, point, unknown_starts(&walk->starts));
     Effort effort = node_effort(walk->elements, node);
@@ -260,6 +273,8 @@ static void visit_computed(Walk *walk, const Node *node, const Point *point) {
     add_effort(walk, point, effort, (int)larger(bytes, type_bytes(node->shape.type)));
     if (node->opcode == OP_IOTA)
         add_index_use(walk, point->coordinates[attribute_value(node, DIMENSIONS)], false);
+    if (node->opcode == OP_MULTIPLY_UNTIL && walk->stage->is_bounded)
+        visit_bound(walk, &reads.items[--reads.count]);
     visit_reads(walk, reads);
 }
 
@@ -309,6 +324,7 @@ const Node *narrowest_factor(IndexPool *pool, const bool *stored, const Node *fa
 static void describe_factors(Walk *walk, const Point *point) {
     const Node *product = summed_product(walk->pool, walk->stored, walk->stage->node, &point);
     walk->stage->rounds_factors = product && product->opcode == OP_MULTIPLY_TF32;
+    walk->stage->is_bounded = product && product->opcode == OP_MULTIPLY_UNTIL;
     for (int at = 0; product && at < 2; at++) {
         const Point *own = point;
         walk->stage->factor_types[at] =

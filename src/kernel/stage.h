@@ -56,7 +56,7 @@ typedef struct {
     // The digits that are also digits of the position in the source: any block of one maps to the same
     // block of the other.
     Digits exact;
-    bool is_identity, is_condition;
+    bool is_identity, is_condition, is_per_result;
 } Access;
 
 typedef struct {
@@ -73,6 +73,7 @@ typedef struct {
     ElementType factor_types[2]; // Before they are widened.
     Effort factor_efforts[2];    // The part of a point's arithmetic that varies only with each.
     bool rounds_factors;         // To tf32.
+    bool is_bounded;             // Its terms are a multiply-until.
     LIST(Access) reads;
     Access write;
     Effort effort;       // Of one point.

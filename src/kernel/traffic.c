@@ -256,7 +256,7 @@ static void plan_lookaheads(Arena *arena, const Target *target, const Kernel *ke
         if (is_input(kernel, access) &&
             touched_bytes(access, access->source->shape) > FEWEST_FAR_CACHES * (double)target->level2_bytes) {
             Lookahead lookahead = choose_lookahead(kernel, nest, access);
-            if (lookahead.value)
+            if (lookahead.value && (lookahead.rows == 1 || target->prefetches_next_rows))
                 PUSH(arena, &nest->lookaheads, lookahead);
         }
 }

@@ -17,6 +17,7 @@ enum {
     LOOK_AHEAD = 90,
     CACHE_WAY_BYTES = 4096, // Of the first cache, on every x86-64.
     CACHE_WAYS = 8,
+    CROWDED_STRIDE_BYTES = 1024,
     FEWEST_WIDENED_ELEMENTS = 1 << 14
 };
 
@@ -34,6 +35,7 @@ typedef struct {
     bool is_store, is_per_result; // A reduction stores once for each result, not once a turn.
     uint64_t crowded_axes;        // Along which its elements fall into one set of the first cache.
     bool is_refetched;            // Many results reuse it, and it is too large to stay in the first cache.
+    bool is_far;                  // It is too large for the first cache.
 } Stream;
 
 typedef struct {
@@ -87,6 +89,35 @@ static int registers_per_vector(const Search *search, const Choice *choice) {
     return (int)ceiling_divide(choice->lanes, search->natural_lanes);
 }
 
+// How many cache lines a register tile begins in each turn, to read one element for each row.
+static double lines_begun(const Search *search, const Choice *choice, const Stream *stream) {
+    int side = choice->side_axes[0], last = search->axis_count - 1;
+    while (last > 0 && !search->axes[last].is_ordered)
+        last--;
+    if (side < 0 || !search->axes[last].is_ordered || !stream->steps[last])
+        return 0;
+    double apart = fabs((double)stream->steps[side]) * stream->bytes / CACHE_LINE_BYTES;
+    double onward = fabs((double)stream->steps[last]) * stream->bytes / CACHE_LINE_BYTES;
+    return (1 + (choice->side_copies[0] - 1) * fmin(apart, 1)) *
+           fmax(fmin(onward, 1), 1 / (double)search->axes[last].extent);
+}
+
+// A transposing square that takes only part of a line must come back for the rest. By then the line is gone,
+// if the rows lie a large power of two apart.
+static double partial_line_cycles(const Choice *choice, const Stream *stream) {
+    int side = choice->side_axes[0], columns = choice->lanes * choice->lane_copies;
+    if (side < 0 || !stream->is_far)
+        return 0;
+    bool is_along_lanes = stream->steps[choice->lane_axis] == 1;
+    int64_t apart = stream->steps[is_along_lanes ? side : choice->lane_axis];
+    int rows = is_along_lanes ? choice->side_copies[0] : columns;
+    double piece = (is_along_lanes ? columns : choice->side_copies[0]) * stream->bytes;
+    if (apart <= 1 || (!is_along_lanes && stream->steps[side] != 1) || piece >= CACHE_LINE_BYTES)
+        return 0;
+    double cycles = apart * stream->bytes % CROWDED_STRIDE_BYTES ? 0 : stream->is_store ? 10 : 2;
+    return rows * cycles * (1 - piece / CACHE_LINE_BYTES);
+}
+
 static Cost stream_cost(const Search *search, const Choice *choice, const Stream *stream) {
     Cost cost = vector_cost(choice, stream, (int)smaller(choice->lanes, search->natural_lanes));
     int axes[] = {choice->lane_axis, choice->side_axes[0], choice->side_axes[1]}, copies = 1;
@@ -104,7 +135,11 @@ static Cost stream_cost(const Search *search, const Choice *choice, const Stream
     if (side >= 0 && stream->crowded_axes >> side & 1 && choice->side_copies[0] > CACHE_WAYS &&
         search->accumulators)
         stalls += 0.3;
-    return (Cost){cost.cycles * copies, cost.size * copies, stalls * copies};
+    double waits =
+        stream->is_refetched && !lane_step ? 2 * fmax(lines_begun(search, choice, stream) - 1.4, 0) : 0;
+    if (!search->accumulators)
+        waits += partial_line_cycles(choice, stream);
+    return (Cost){cost.cycles * copies, cost.size * copies, stalls * copies + waits};
 }
 
 // Of one copy. What varies with only one factor of a product is shared by the copies that differ in the
@@ -228,11 +263,12 @@ static void consider_register_tiles(Search *search, Choice choice, int side) {
     int registers = search->target->vector_registers - 2, each = search->accumulators;
     int64_t vectors = ceiling_divide(search->axes[choice.lane_axis].extent, choice.lanes);
     bool is_across = search->axes[choice.lane_axis].is_ordered;
+    int held = (int)larger(stage_filter_taps(search->nest->members.items[0]->stage), 1);
     choice.side_axes[0] = side;
     for (int width = 1; width <= 4 && width <= vectors; width++) {
-        int limit = (int)smaller((registers - width) / (width * each), MOST_SIDE_COPIES);
+        int limit = (int)smaller((registers - width * held) / (width * each), MOST_SIDE_COPIES);
         choice.lane_copies = width;
-        for (int fewer = 0; fewer < 3 && limit >> fewer > 1; fewer++) {
+        for (int fewer = 0; fewer < 3 && limit > 0 && limit >> fewer > 1; fewer++) {
             choice.side_copies[0] = balance(search->axes[side].extent, limit >> fewer);
             consider(search, choice);
         }
@@ -280,6 +316,8 @@ static void consider_lane_axis(Search *search, int lane_axis) {
         balanced.lane_copies = balance(ceiling_divide(extent, plain.lanes), choice.lane_copies);
         consider(search, balanced);
     }
+    int64_t most_in_line = smaller(CACHE_LINE_BYTES / search->target->vector_bytes, extent / plain.lanes);
+    most_in_line = search->accumulators ? 1 : larger(most_in_line, 1);
     Choice wide = plain;
     for (wide.lanes *= 2; search->may_widen && wide.lanes <= smaller(MOST_LANES, extent) &&
                           registers_per_vector(search, &wide) <= search->target->vector_registers / 8;
@@ -300,7 +338,8 @@ static void consider_lane_axis(Search *search, int lane_axis) {
              choice.lanes /= 2)
             for (int square = LONGEST_SQUARE; square > 1; square /= 2) {
                 choice.side_copies[0] = (int)smaller(square, search->axes[side].extent);
-                consider(search, choice);
+                for (choice.lane_copies = 1; choice.lane_copies <= most_in_line; choice.lane_copies *= 2)
+                    consider(search, choice);
             }
     }
 }
@@ -326,6 +365,7 @@ static void add_stream(Arena *arena, Search *search, const Access *access, Eleme
     }
     stream.is_refetched =
         is_reused && has_terms && !stream.is_store && bytes > (double)search->target->level1_bytes / 2;
+    stream.is_far = bytes > (double)search->target->level1_bytes;
     stream.steps = steps;
     stream.bytes = type_bytes(type);
     PUSH(arena, &search->streams, stream);
@@ -345,7 +385,8 @@ static void add_stage(Arena *arena, Search *search, const Stage *stage) {
                (Stream){.is_store = true, .is_per_result = stage->kind == STAGE_REDUCE});
     FOR_EACH (access, stage->reads)
         if (access->source && access->digits.count && !nest_member(search->nest, access->source))
-            add_stream(arena, search, access, access->source->shape.type, (Stream){0});
+            add_stream(arena, search, access, access->source->shape.type,
+                       (Stream){.is_per_result = access->is_per_result});
 }
 
 static bool may_take_lanes(const Search *search, int axis) {

@@ -198,6 +198,8 @@ static Term expand(const Node *node, Term *operands) {
         return term_binary(opcode == OP_ADD || opcode == OP_MAXIMUM ? OP_OR : OP_AND, x, operands[1]);
     if (opcode == OP_MULTIPLY_TF32)
         return multiply(round_to_tf32(x), round_to_tf32(operands[1]));
+    if (opcode == OP_MULTIPLY_UNTIL)
+        return multiply(x, operands[1]);
     if (opcode == OP_REDUCE_PRECISION)
         return reduce_precision(node, x);
     if (opcode == OP_COMPARE && attribute_value(node, COMPARE_TOTAL_ORDER))

@@ -296,13 +296,13 @@ static const Spelling spellings[] = {
     {"collective_permute", .import = import_collective},
 };
 
+// The ops after OP_FMA are fusee's own.
 static bool is_named_as_in_hlo(Text name, Opcode opcode) {
     const char *hlo_name = op_info[opcode].hlo_name;
     for (size_t at = 0; at < name.length; at++)
         if (!hlo_name[at] || name.start[at] != (hlo_name[at] == '-' ? '_' : hlo_name[at]))
             return false;
-    return !hlo_name[name.length] && opcode != OP_MULTIPLY_TF32 &&
-           (op_info[opcode].traits & TRAIT_ELEMENTWISE);
+    return !hlo_name[name.length] && opcode <= OP_FMA && (op_info[opcode].traits & TRAIT_ELEMENTWISE);
 }
 
 static Node *import_spelled(Step *step, const Spelling *spelling) {

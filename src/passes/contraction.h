@@ -30,6 +30,8 @@ ElementType sum_type(const Node *node);
 // Returns its number. Size 1 is left out, which keeps the rank within bounds.
 int64_t add_dimension(Product *product, int64_t size, bool is_summed);
 int64_t panel_width(const Builder *builder, ElementType type); // That of the best register tile.
+// Adds columns of zeros to fill the last panel, if the operand is too large to stay in cache without panels.
+Node *pad_to_panels(Builder *builder, Node *value, int dimension, int64_t terms, ElementType type);
 // Stores the factor with its dimensions in the product's order.
 void pack(Builder *builder, Factor *factor);
 Node *build_sum(Builder *builder, const Product *product, const Factor *left, const Factor *right);

@@ -27,14 +27,8 @@ static Node *contract(Builder *builder, const Node *old, const Node *node, const
 }
 
 static Node *contract_rule(Builder *builder, const Node *node) {
-    const Graph *graph = builder->source;
-    PairMap *counted = builder->state;
-    int *uses = pair_map_get(counted, graph, NULL);
-    if (!uses) {
-        uses = graph_count_uses(builder->arena, graph);
-        pair_map_set(builder->arena, counted, graph, NULL, uses);
-    }
-    return contract(builder, graph->nodes[node->id], node, uses);
+    return contract(builder, builder->source->nodes[node->id], node,
+                    source_use_counts(builder, builder->state));
 }
 
 bool fuse_multiply_adds(Module *module, const PassOptions *options, Error *error) {

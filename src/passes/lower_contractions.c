@@ -8,6 +8,8 @@
 #include "passes/contraction.h"
 #include "passes/passes.h"
 
+#include <string.h>
+
 bool packs(const Builder *builder) {
     return !((const ContractionState *)builder->state)->target.multiprocessors;
 }
@@ -75,6 +77,35 @@ Node *build_sum(Builder *builder, const Product *product, const Factor *left, co
 int64_t panel_width(const Builder *builder, ElementType type) {
     const Target *target = &((const ContractionState *)builder->state)->target;
     return (int64_t)target->vector_registers / 8 * target->vector_bytes / type_bytes(type);
+}
+
+// It stays a constant, and so is packed while compiling. `padded` is what it stands for.
+static Node *pad_constant(Builder *builder, const Node *constant, int dimension, Node *padded) {
+    size_t bytes = (size_t)shape_bytes(padded->shape);
+    char *data = arena_try_allocate(builder->arena, bytes, builder->error);
+    if (!data)
+        return padded;
+    size_t step = (size_t)(shape_stride(padded->shape, dimension) * type_bytes(padded->shape.type));
+    size_t from = step * (size_t)constant->shape.sizes[dimension],
+           to = step * (size_t)padded->shape.sizes[dimension];
+    memset(data, 0, bytes);
+    for (size_t row = 0; row < bytes / to; row++)
+        memcpy(data + row * to, (const char *)constant->data + row * from, from);
+    return build_constant(builder, padded->shape, data);
+}
+
+Node *pad_to_panels(Builder *builder, Node *value, int dimension, int64_t terms, ElementType type) {
+    enum { FEWEST_PANELS = 4, FEWEST_TERMS = 128 }; // The results must repay being cropped.
+    int64_t size = value->shape.sizes[dimension], width = panel_width(builder, type);
+    int64_t cache = ((const ContractionState *)builder->state)->target.level2_bytes;
+    if (size < FEWEST_PANELS * width || terms < FEWEST_TERMS || size * terms * type_bytes(type) <= cache / 2)
+        return value;
+    IntegerBuffer zeros = repeated(0, value->shape.rank), high = zeros;
+    high.values[dimension] = round_up(size, width) - size;
+    Node *padded = build_pad(builder, value, build_splat(builder, (Shape){.type = value->shape.type}, 0),
+                             integers_of(&zeros), integers_of(&high), integers_of(&zeros));
+    return value->opcode == OP_CONSTANT && padded != value ? pad_constant(builder, value, dimension, padded)
+                                                           : padded;
 }
 
 // Now, rather than on every run. `moved` is the transpose of `shape` by `order` that it stands for.

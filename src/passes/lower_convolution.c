@@ -33,7 +33,8 @@ typedef struct {
     FactorFormat format;
     int lane_role; // -1 on a GPU.
     int64_t panels, bands;
-    Phases *phases; // For each spatial dimension.
+    bool is_cropped; // The phases give more results than are wanted.
+    Phases *phases;  // For each spatial dimension.
     Array input, kernel;
     int64_t origins[MOST_SPATIAL]; // Where the padded input starts.
     IntegerBuffer interleaved;     // The result's roles, with its phases and panels.
@@ -113,6 +114,10 @@ static int64_t count_rows(const Convolution *convolution) {
            convolution->sizes[ROLE_OUTPUT];
 }
 
+static int64_t kernel_bytes(const Plan *plan) {
+    return shape_elements(plan->convolution.node->operands[1]->shape) * type_bytes(plan->type);
+}
+
 static bool is_widened(const Plan *plan, int operand) {
     return plan->convolution.node->operands[operand]->shape.type != plan->type;
 }
@@ -124,7 +129,7 @@ static Array cut_into_bands(Plan *plan, const Array *input) {
     Shape shape = input->value->shape;
     int64_t images = convolution->sizes[ROLE_BATCH], cache = plan->target->level2_bytes;
     int first = images > 1 ? 1 : convolution->result.values[0] == ROLE_BATCH;
-    if (!convolution->spatial || shape_bytes(shape) <= cache ||
+    if (!convolution->spatial || shape_bytes(shape) <= larger(cache, kernel_bytes(plan)) ||
         convolution->result.values[first] != ROLE_POSITION ||
         (first && convolution->result.values[0] != ROLE_BATCH) || plan->lane_role == ROLE_BATCH ||
         (images >= FEWEST_BANDS && shape_bytes(shape) / images <= cache / 4))
@@ -136,7 +141,7 @@ static Array cut_into_bands(Plan *plan, const Array *input) {
     int64_t height = 0;
     for (int64_t tried = 1; tried <= smaller(phases->positions, cache); tried++) {
         int64_t own_rows = (tried - 1) * phases->stride + reach;
-        if (own_rows * row_bytes > (height ? cache / 3 : cache / 2) ||
+        if (own_rows * row_bytes > (height > 2 ? cache / 3 : cache / 2) ||
             (height && images * phases->positions < FEWEST_BANDS * tried))
             break;
         if (phases->positions % tried == 0 && own_rows <= MOST_BAND_COPIES * tried * phases->stride &&
@@ -316,6 +321,9 @@ static Node *build_piece(Plan *plan, const Run *const *runs) {
     if (packs_kernel(plan))
         pack(builder, &right);
     Node *sum = build_reshape(builder, build_sum(builder, &product, &left, &right), integers_of(&kept_sizes));
+    // A short sum would be unrolled into whatever interleaves the phases, and divide to find each index.
+    if (packs(builder) && terms <= MOST_UNROLLED_TERMS && plan->is_cropped)
+        sum = build_unary(builder, OP_COPY, sum);
     return arrange(builder, &(Array){sum, kept}, &plan->interleaved).value;
 }
 
@@ -337,10 +345,30 @@ static Node *build_pieces(Plan *plan, const Run **runs, int dimension) {
 static int64_t count_panels(const Plan *plan) {
     int64_t row_bytes = plan->convolution.sizes[ROLE_OUTPUT] * type_bytes(plan->type);
     int64_t panel_bytes = panel_width(plan->builder, plan->type) * type_bytes(plan->type);
-    if (plan->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes || row_bytes <= LONGEST_UNPACKED_ROW_BYTES)
+    bool stays_cached =
+        row_bytes <= LONGEST_UNPACKED_ROW_BYTES && kernel_bytes(plan) <= plan->target->level2_bytes;
+    if (plan->lane_role != ROLE_OUTPUT || row_bytes % panel_bytes || stays_cached)
         return 1;
     return packs_kernel(plan) || count_rows(&plan->convolution) >= FEWEST_PANEL_ROWS ? row_bytes / panel_bytes
                                                                                      : 1;
+}
+
+// With more output features, which the result then loses again.
+static void fill_last_panel(Plan *plan) {
+    Builder *builder = plan->builder;
+    const Convolution *convolution = &plan->convolution;
+    Node node = *convolution->node, *operands[] = {node.operands[0], node.operands[1]};
+    if (plan->lane_role != ROLE_OUTPUT || convolution->sizes[ROLE_GROUP] > 1 ||
+        count_rows(convolution) < FEWEST_PANEL_ROWS)
+        return;
+    int features = (int)node.attributes[CONVOLUTION_KERNEL].values[0];
+    int64_t terms = shape_elements(operands[1]->shape) / convolution->sizes[ROLE_OUTPUT];
+    operands[1] = pad_to_panels(builder, operands[1], features, terms, plan->type);
+    int64_t *sizes = COPY_ARRAY(builder->arena, int64_t, node.shape.sizes, node.shape.rank);
+    sizes[node.attributes[CONVOLUTION_OUTPUT].values[1]] = operands[1]->shape.sizes[features];
+    node.shape.sizes = sizes;
+    node.operands = COPY_ARRAY(builder->arena, Node *, operands, 2);
+    plan->convolution = describe_convolution(COPY_ARRAY(builder->arena, Node, &node, 1));
 }
 
 Node *lower_convolution(Builder *builder, const Node *node) {
@@ -352,9 +380,10 @@ Node *lower_convolution(Builder *builder, const Node *node) {
                  .bands = 1};
     const Convolution *convolution = &plan.convolution;
     plan.lane_role = packs(builder) ? choose_lane_role(plan.target, convolution, false) : -1;
+    fill_last_panel(&plan);
     plan.panels = count_panels(&plan);
     plan.phases = NEW_ARRAY(builder->arena, Phases, convolution->spatial);
-    IntegerBuffer sizes = buffer_of(shape_sizes(node->shape));
+    IntegerBuffer sizes = buffer_of(shape_sizes(convolution->node->shape));
     for (int at = 0, runs = MOST_RUNS; at < convolution->spatial; at++) {
         Phases *phases = &plan.phases[at];
         find_phases(convolution, at, runs, phases);
@@ -371,6 +400,7 @@ Node *lower_convolution(Builder *builder, const Node *node) {
         if (role_is_among(role, ROLE_POSITION))
             append(&plan.interleaved, role - ROLE_POSITION + ROLE_PHASE);
     }
+    plan.is_cropped = !integers_equal(integers_of(&sizes), shape_sizes(node->shape));
     prepare_input(&plan);
     prepare_kernel(&plan);
     const Run *runs[MOST_SPATIAL];

@@ -73,6 +73,16 @@ static bool runs_along_sum(const Side *side) {
     return contiguous_among(side, &side->contracting) >= 0;
 }
 
+// How far apart neighbouring terms lie.
+static int64_t term_stride(const Side *side) {
+    int64_t stride = INT64_MAX;
+    for (int at = 0; at < side->contracting.count; at++)
+        if (size_of(side, side->contracting.values[at]) > 1)
+            stride =
+                smaller(stride, shape_stride(side->factor.value->shape, (int)side->contracting.values[at]));
+    return stride == INT64_MAX ? 0 : stride;
+}
+
 static bool runs_along_results(const Side *side) {
     int last = side->free.count - 1;
     while (last > 0 && size_of(side, side->free.values[last]) == 1)
@@ -89,6 +99,12 @@ static int64_t adjacent_terms(const Side *side) {
     return terms;
 }
 
+static int64_t count_terms(const Side *side) {
+    IntegerBuffer sizes =
+        picked_from(shape_sizes(side->factor.value->shape), integers_of(&side->contracting));
+    return integers_product(integers_of(&sizes));
+}
+
 // The two halves keep the dimension's number and the next. The first is left out of the lists.
 static void split_side(Builder *builder, Side *side, int64_t dimension, int64_t outer) {
     side->factor.value = split_dimension(builder, side->factor.value, dimension, outer);
@@ -101,8 +117,10 @@ static void split_side(Builder *builder, Side *side, int64_t dimension, int64_t 
 
 // A register tile goes down a few columns. If those are packed on their own, it reads them in one stream, in
 // whatever kernel the copy is made.
-static void split_into_panels(Builder *builder, Side *side, ElementType type) {
+static void split_into_panels(Builder *builder, Side *side, int64_t rows, ElementType type) {
     int64_t width = panel_width(builder, type), last = side->free.values[side->free.count - 1];
+    if (rows > side->free_elements) // Otherwise tiles go along the columns, and each packs its own.
+        side->factor.value = pad_to_panels(builder, side->factor.value, (int)last, count_terms(side), type);
     if (size_of(side, last) % width || size_of(side, last) == width)
         return;
     split_side(builder, side, last, size_of(side, last) / width);
@@ -136,12 +154,6 @@ static double filled_share(int64_t extent, int64_t lanes) {
 static bool have_same_run(const Side *first, const Side *second) {
     return runs_along_sum(first) &&
            contiguous_among(first, &first->contracting) == contiguous_among(second, &second->contracting);
-}
-
-static int64_t count_terms(const Side *side) {
-    IntegerBuffer sizes =
-        picked_from(shape_sizes(side->factor.value->shape), integers_of(&side->contracting));
-    return integers_product(integers_of(&sizes));
 }
 
 // The right side goes in the lanes. If it would have to be transposed, let that fall to the smaller side. And
@@ -221,7 +233,7 @@ static SumPlace choose_packing(const Target *target, Side *left, Side *right, El
     }
     if (rows >= FEWEST_PACKED_REUSES && columns >= FEWEST_LANE_ELEMENTS) {
         right->is_packed |= !runs_along_results(right) || right->factor.value->shape.type != type ||
-                            columns * bytes > LONGEST_UNPACKED_ROW_BYTES;
+                            larger(columns, term_stride(right)) * bytes > LONGEST_UNPACKED_ROW_BYTES;
         left->is_packed |=
             is_worth_transposing(target, left, columns) ||
             (columns >= FEWEST_TRANSPOSED_COLUMNS && evenly_spaced_rows(left) < FEWEST_PACKED_REUSES);
@@ -258,13 +270,15 @@ static Node *multiply_sides(Builder *builder, const Node *node, Side left, Side 
     bool has_packed_columns = right.is_packed && sums == SUMS_BEFORE_COLUMNS && right.free.count;
     Side *leader = has_packed_columns || left.free_elements > right.free_elements ? &left : &right,
          *other = leader == &left ? &right : &left;
+    int64_t last_columns = right.free.count ? size_of(&right, right.free.values[right.free.count - 1]) : 1;
     if (has_packed_columns)
-        split_into_panels(builder, &right, type);
+        split_into_panels(builder, &right, left.free_elements, type);
 
     Product product = {.format = node_rounds_factors(node)};
     for (int at = 0; at < left.batch.count; at++)
         left.factor.places[left.batch.values[at]] = right.factor.places[right.batch.values[at]] =
             add_dimension(&product, size_of(&left, left.batch.values[at]), false);
+    int64_t batch = integers_product(integers_of(&product.sizes));
     if (sums == SUMS_FIRST)
         add_summed_dimensions(&product, leader, other);
     add_free_dimensions(&product, &left, left.free.count);
@@ -281,7 +295,12 @@ static Node *multiply_sides(Builder *builder, const Node *node, Side left, Side 
     Node *sum = build_sum(builder, &product, is_swapped ? &right.factor : &left.factor,
                           is_swapped ? &left.factor : &right.factor);
     int64_t rows = left.free_elements, columns = right.free_elements;
-    sum = build_reshape(builder, sum, INTEGERS(shape_elements(sum->shape) / (rows * columns), rows, columns));
+    int64_t lines = batch * rows * (columns / last_columns);
+    if (shape_elements(sum->shape) > lines * last_columns)
+        sum = build_slice_along(
+            builder, build_reshape(builder, sum, INTEGERS(lines, shape_elements(sum->shape) / lines)), 1, 0,
+            last_columns);
+    sum = build_reshape(builder, sum, INTEGERS(batch, rows, columns));
     return is_swapped ? build_transpose(builder, sum, INTEGERS(0, 2, 1)) : sum;
 }
 

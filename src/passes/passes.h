@@ -38,6 +38,8 @@ bool shape_scatters(Module *module, const PassOptions *options, Error *error);
 // Reduces narrow floats in f32, splits reductions with too few results to share out, and leaves no
 // reversed scan.
 bool shape_reductions(Module *module, const PassOptions *options, Error *error);
+// On a CPU, lets products next to a mask skip the terms and the results that it hides.
+bool bound_sums(Module *module, const PassOptions *options, Error *error);
 // Leaves no concatenate of more than 128 operands.
 bool split_concatenates(Module *module, const PassOptions *options, Error *error);
 // Turns a sum of a product that nothing else uses into an fma.

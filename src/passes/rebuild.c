@@ -30,6 +30,15 @@ Node *build_with_graphs(Builder *builder, const Node *prototype,
     return build_unsimplified(builder, &node);
 }
 
+const int *source_use_counts(const Builder *builder, PairMap *counted) {
+    int *uses = pair_map_get(counted, builder->source, NULL);
+    if (!uses) {
+        uses = graph_count_uses(builder->arena, builder->source);
+        pair_map_set(builder->arena, counted, builder->source, NULL, uses);
+    }
+    return uses;
+}
+
 bool set_entry(Module *module, const Graph *graph) {
     if (graph)
         module->entry = graph;

@@ -12,6 +12,8 @@ Node *build_unsimplified(Builder *builder, const Node *prototype);
 // The same, with each graph replaced by what `rebuild` makes of it. NULL if that fails.
 Node *build_with_graphs(Builder *builder, const Node *prototype,
                         const Graph *(*rebuild)(const Builder *outer, const Graph *graph));
+// By id, how many readers each node of builder->source has. `counted` remembers them.
+const int *source_use_counts(const Builder *builder, PairMap *counted);
 // Ends a pass. False if the graph is NULL.
 bool set_entry(Module *module, const Graph *graph);
 

@@ -189,6 +189,42 @@ static Node *compare_truth(Builder *builder, const Node *node) {
     return if_true ? left->operands[0] : build_unary(builder, OP_NOT, left->operands[0]);
 }
 
+// Whether it is a sum of a few coordinates and small constants, which stays far inside an s32.
+static bool is_small_index(const Node *node, int depth) {
+    enum { LARGEST = 1 << 24, DEEPEST = 5 };
+    double value;
+    if (splat_value(node, &value))
+        return fabs(value) <= LARGEST;
+    if (node->opcode == OP_IOTA)
+        return shape_elements(node->shape) <= LARGEST;
+    bool is_sum = node->opcode == OP_ADD || node->opcode == OP_SUBTRACT;
+    return depth < DEEPEST && (is_sum || node->opcode == OP_BROADCAST || node->opcode == OP_RESHAPE) &&
+           is_small_index(node->operands[0], depth + 1) &&
+           (!is_sum || is_small_index(node->operands[1], depth + 1));
+}
+
+static Node *build_narrow_index(Builder *builder, const Node *node) {
+    double value;
+    Node copy = *node, *operands[2];
+    copy.shape.type = TYPE_S32;
+    if (splat_value(node, &value))
+        return build_splat(builder, copy.shape, value);
+    for (int at = 0; at < node->operand_count; at++)
+        operands[at] = build_narrow_index(builder, node->operands[at]);
+    copy.operands = operands;
+    return build_node(builder, &copy);
+}
+
+// With 64-bit types on, JAX makes masks from s64 coordinates, which would halve their readers' lanes.
+static Node *compare_narrow_indices(Builder *builder, const Node *node) {
+    if (node->operands[0]->shape.type != TYPE_S64 || !is_small_index(node->operands[0], 0) ||
+        !is_small_index(node->operands[1], 0))
+        return NULL;
+    Node *left = build_narrow_index(builder, node->operands[0]);
+    return build_compare(builder, (Direction)attribute_value(node, COMPARE_DIRECTION), left,
+                         build_narrow_index(builder, node->operands[1]));
+}
+
 static Node *simplify_select(Builder *builder, const Node *node) {
     Node *condition = node->operands[0], *if_true = node->operands[1], *if_false = node->operands[2];
     uint64_t bits = 1;
@@ -297,7 +333,7 @@ const RuleTable algebra_rules = {
     [OP_ABS] = {drop_repeated},
     [OP_FLOOR] = {drop_repeated},
     [OP_CEIL] = {drop_repeated},
-    [OP_COMPARE] = {put_constant_right, compare_with_itself, compare_truth},
+    [OP_COMPARE] = {put_constant_right, compare_with_itself, compare_truth, compare_narrow_indices},
     [OP_SELECT] = {simplify_select},
     [OP_CONVERT] = {merge_converts},
     [OP_BITCAST_CONVERT] = {merge_bitcasts},

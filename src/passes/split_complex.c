@@ -4,6 +4,7 @@
 // with graphs takes both parts side by side, and so do its graphs. Elementwise formulas are in
 // math/complex.c. Only the entry keeps complex parameters and results. Recursion is as deep as graphs nest.
 #include "math/complex.h"
+#include "passes/complex_dot.h"
 #include "passes/passes.h"
 
 typedef enum { REAL_PART, IMAGINARY_PART } Part;
@@ -160,6 +161,10 @@ static Parts split_contraction(Builder *builder, const Node *node, const Parts *
     Parts left = convert_parts(operands[0], type), right = convert_parts(operands[1], type);
     Node contraction = *node;
     contraction.shape.type = type;
+    Parts paired =
+        node->opcode == OP_DOT ? multiply_pairs(builder, &contraction, (Parts[]){left, right}) : (Parts){0};
+    if (paired.real.node)
+        return convert_parts(paired, node->shape.type);
     Parts alike = split_each_part(builder, &contraction, (Parts[]){left, right}, NULL);
     Parts crossed =
         split_each_part(builder, &contraction, (Parts[]){left, {right.imaginary, right.real}}, NULL);

@@ -325,6 +325,8 @@ Element element_apply(const Operation *operation, const Element *operands) {
     }
     case OP_MULTIPLY_TF32:
         return apply_arithmetic(OP_MULTIPLY, type, round_to_tf32(x), round_to_tf32(operands[1]));
+    case OP_MULTIPLY_UNTIL:
+        return apply_arithmetic(OP_MULTIPLY, type, x, operands[1]);
     case OP_FMA:
         return (Element){.bits = multiply_add(type, operands)};
     default:

@@ -376,6 +376,8 @@ Range range_apply(const Operation *operation, const Range *operands, bool is_rep
         return type_is_complex(operation->operand_type) ? range_part(operands[0], 1) : (Range){0};
     case OP_COMPLEX:
         return range_of_parts(operands[0], operands[1]);
+    case OP_MULTIPLY_UNTIL:
+        return range_binary(OP_MULTIPLY, operation->type, operands[0], operands[1], ROUNDING_FUSED);
     case OP_MULTIPLY_TF32:
         return range_binary(OP_MULTIPLY, TYPE_F32, range_in_tf32(operands[0]), range_in_tf32(operands[1]),
                             ROUNDING_FUSED);

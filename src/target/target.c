@@ -42,6 +42,7 @@ Target target_host(void) {
         target.vector_registers = AVX512.vector_registers;
         target.narrowest_summed_bits = 0;
     }
+    target.prefetches_next_rows = target.vector_bytes == AVX512.vector_bytes;
     bool is_miniature = name && strcmp(name, "miniature") == 0;
     target.level1_bytes = is_miniature ? 512 : cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
     target.level2_bytes = is_miniature ? 8 << 10 : cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);

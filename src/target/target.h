@@ -19,6 +19,8 @@ typedef struct {
     double launch_cycles;               // To hand work to the other threads and wait for them.
     // The processor and features to generate code for, in LLVM's spelling.
     const char *processor, *features;
+    // Whether a register tile asks for its next rows. That gains on Zen 5, and costs Zen 3 up to 30%.
+    bool prefetches_next_rows;
     // Not 0 for a GPU. Its vectors are one thread's widest access, and its first cache is shared memory.
     int multiprocessors;
     // If set, whether cuBLASLt can be used. It is large, so it is loaded only when this is asked.
