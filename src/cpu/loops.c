@@ -139,6 +139,13 @@ static void emit_bounded_loop(Turn *turn, const Piece *piece, Value from, Value 
     emit_loop(turn, piece, from, to, most);
 }
 
+// A register tile of very few rows waits for its own sums, so it shares out the rows of the turn before it.
+static bool evens_out_tail(const Turn *turn, const Piece *piece) {
+    int64_t rest = piece->end - piece->start - piece->count * piece->turn;
+    return piece->axis < turn->kept_axes && axis_of(turn, piece->axis)->lanes == 1 && piece->count > 1 &&
+           rest > 0 && 2 * rest < piece->turn && (piece->turn + rest) % 2 == 0 && has_float_sum(turn);
+}
+
 static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {
     Emitter *emitter = turn->emitter;
     const Axis *own = axis_of(turn, axis);
@@ -150,6 +157,8 @@ static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {
         emit_shared_piece(turn, &piece);
         return;
     }
+    bool is_evened = evens_out_tail(turn, &piece);
+    piece.count -= is_evened;
     if (turn->strip && axis == turn->kept_axes) {
         int64_t strip = turn->nest->strip;
         const Index *from = index_affine(&emitter->pool, turn->strip, strip, 0);
@@ -163,7 +172,10 @@ static void emit_piece(Turn *turn, int axis, int64_t start, int64_t end) {
                           piece.count);
     }
     int64_t rest = start + piece.count * piece.turn;
-    if (rest < end)
+    if (is_evened)
+        emit_loop(turn, &(Piece){axis, rest, end, (end - rest) / 2, 2}, constant_index(emitter, 0),
+                  constant_index(emitter, 2), 2);
+    else if (rest < end)
         emit_span(turn, axis, index_constant(&emitter->pool, rest), end - rest);
 }
 
