@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 FUSEE = Path(os.environ.get("FUSEE", ROOT / "build/fusee")).resolve()
 IS_SANITIZED = b"libasan" in FUSEE.read_bytes()
+CORPUS = Path(os.environ.get("FUSEE_CORPUS", ROOT.parent / "shared/corpus/corpus.tar.xz"))
 
 
 def output_of(*arguments, **environment):

@@ -11,7 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from command import FUSEE, ROOT
+from command import FUSEE, IS_SANITIZED, ROOT
 
 SOFTMAX = ROOT / "examples/softmax.hlo"
 every_target = pytest.mark.parametrize("target", ["reference", "cpu"])
@@ -266,3 +266,14 @@ def test_an_installation_works_after_a_move():
     shutil.move("here", "there")
     assert Path("there/include/fusee.h").is_file()
     assert subprocess.check_output(["there/bin/fusee", "--version"], text=True) == succeeds("--version")
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizers reserve terabytes")
+def test_running_out_of_memory_at_any_point_is_an_error():
+    def run_within(megabytes):
+        limit = (megabytes << 20,) * 2
+        done = fusee("run", SOFTMAX, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
+        assert done.returncode == 0 or (done.returncode == 1 and "out of memory" in done.stderr), done.stderr
+        return done.returncode
+
+    assert {run_within(megabytes) for megabytes in range(66, 330, 4)} == {0, 1}

@@ -14,14 +14,14 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from command import FUSEE, IS_SANITIZED, ROOT, check, output_of
+from command import CORPUS, FUSEE, IS_SANITIZED, ROOT, check, output_of
 from random_programs import write_programs
 
 sys.path.append(str(ROOT / "bench"))
 from gpu_workloads import workloads  # noqa: E402
 
 SOFTMAX = ROOT / "examples/softmax.hlo"
-CORPUS = Path(os.environ.get("FUSEE_CORPUS", ROOT.parent / "shared/corpus/corpus.tar.xz"))
+
 PTXAS = shutil.which("ptxas")
 SIMULATED_DRIVER = {"LD_LIBRARY_PATH": str(FUSEE.parent / "simulated-driver")}
 COUNTS = ["kernels", "blocks", "shared_bytes", "global_bytes_read", "global_bytes_written"]

@@ -300,3 +300,10 @@ def test_a_padded_constant_is_still_packed_while_compiling():
     )
     assert not copies(hlo := emit(body, "hlo", "miniature")) and " pad(" not in hlo
     check_all([body], "miniature")
+
+
+def test_the_reference_allows_fused_complex_products():
+    # The rounded products cancel exactly, so only what fusing keeps of them is left.
+    body = """three = c128[] constant((3, 0))  x = c128[4,3,7] broadcast(three), dimensions={}
+        y = f64[4,3,12] fft(x), fft_type=IRFFT, fft_length={12}"""
+    check_all([body])

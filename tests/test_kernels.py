@@ -390,3 +390,12 @@ def test_math_functions_pass_the_check_on_every_half(tmp_path, kind):
         ROOT all = tuple({", ".join(f"{name}(x)" for name in functions.split())})""")
     )
     check([path])
+
+
+@pytest.mark.parametrize("kind", ["f32", "f64"])
+def test_a_scalar_select_reads_only_its_element(kind):
+    # So little work is compiled at LLVM's level 0, whose blends would read past the array.
+    body = (
+        f"x = {kind}[2] parameter(0)  y = {kind}[2] parameter(1)  ROOT z = select(pred[2] convert(x), y, x)"
+    )
+    check([save(entry(body))])

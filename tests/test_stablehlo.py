@@ -213,12 +213,12 @@ def test_cholesky_factors_or_gives_nans(tmp_path, size, dtype):
 
 def test_a_refusal_names_the_python_line(tmp_path):
     def unsupported(x):
-        return jax.jit(lax.rng_uniform, static_argnums=2)(x, x, (3,))
+        return jax.jit(lax.convert_element_type, static_argnums=1)(x, "float6_e2m3fn")
 
     exported = export(unsupported, [np.float32(1)])
     for program in (exported.mlir_module_serialized, exported.mlir_module()):
         message = start(tmp_path, program).stderr
-        assert "the op 'rng' is unknown or not supported" in message
+        assert "the type f6E2M3FN" in message
         assert f"(from {__file__}:{unsupported.__code__.co_firstlineno + 1}, in " in message
         assert message.endswith("unsupported)\n")
 

@@ -11,6 +11,8 @@
 
 #include <math.h>
 
+const char *const transposition_names[TRANSPOSITIONS] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
+
 enum { BATCH, ROWS, COLUMNS };
 enum { LARGEST_UNROLLED = 4, SMALLEST_BLOCK = 64, MOST_BLOCKS = 8 };
 

@@ -48,6 +48,9 @@ typedef struct {
 } CompileOptions;
 
 FuseeModule *api_read(const char *text, size_t length, Error *error);
+FuseeModule *api_read_test(const char *text, size_t length, TestChoice *test, Error *error);
+// Both must start at zero. The caller frees *text, even after a failure.
+bool api_load_file(const char *path, char **text, size_t *length, Error *error);
 FuseeModule *api_read_file(const char *path, Error *error);
 FuseeModule *api_retain(const FuseeModule *module);
 

@@ -1,6 +1,8 @@
 // The back ends that run on the host: compiled code, and the reference evaluator.
 #include "api/back_end.h"
 #include "cpu/compile.h"
+#include "ffi/builtins.h"
+#include "ir/custom_call.h"
 #include "reference/reference.h"
 
 static bool describe_cpu(CompileOptions options, bool will_run, Target *target, Error *error) {
@@ -41,10 +43,20 @@ const BackEnd cpu_back_end = {
     .release = release_cpu,
 };
 
+static bool call_from_reference(void *state, const Node *node, void *const *arrays, Error *error) {
+    (void)state;
+    if (is_builtin_target(custom_call_target(node)))
+        return call_builtin(node->attributes[CUSTOM_CALL_RECORD].values, arrays, error);
+    return fail_at(error, node->position,
+                   "the custom call '%.100s' is not supported: the reference has no handlers",
+                   custom_call_target(node));
+}
+
 static bool run_reference(void *program, RunOptions options, const void *const *parameters,
                           void *const *results, Error *error) {
     (void)options;
-    return reference_run(((const FuseeModule *)program)->source.entry, parameters, results, error);
+    return reference_run_calling(((const FuseeModule *)program)->source.entry, call_from_reference, NULL,
+                                 parameters, results, error);
 }
 
 static void release_reference(void *program) {

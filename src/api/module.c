@@ -18,10 +18,11 @@ static const Port *plain_ports(Module *module, int count) {
     return ports;
 }
 
-static bool read_any_format(FuseeModule *module, const char *input, size_t length, Error *error) {
+static bool read_any_format(FuseeModule *module, const char *input, size_t length, TestChoice *test,
+                            Error *error) {
     Module *source = &module->source;
     if (mlir_is_format_of(input, length))
-        return mlir_read(source, input, length, &module->signature, error);
+        return mlir_read_test(source, input, length, test, &module->signature, error);
     if (!hlo_read(source, input, length, error))
         return false;
     module->signature.parameters = plain_ports(source, source->entry->parameter_count);
@@ -30,6 +31,10 @@ static bool read_any_format(FuseeModule *module, const char *input, size_t lengt
 }
 
 FuseeModule *api_read(const char *text, size_t length, Error *error) {
+    return api_read_test(text, length, NULL, error);
+}
+
+FuseeModule *api_read_test(const char *text, size_t length, TestChoice *test, Error *error) {
     FuseeModule *module = calloc(1, sizeof *module);
     if (!module) {
         fail(error, "out of memory");
@@ -37,7 +42,7 @@ FuseeModule *api_read(const char *text, size_t length, Error *error) {
     }
     module->references = 1;
     if (check_length(length, error) && module_open(&module->source, error) &&
-        read_any_format(module, text, length, error))
+        read_any_format(module, text, length, test, error))
         return module;
     module_release(&module->source);
     free(module);
@@ -61,17 +66,20 @@ static bool read_stream(FILE *file, char **text, size_t *length, Error *error) {
     }
 }
 
-FuseeModule *api_read_file(const char *path, Error *error) {
+bool api_load_file(const char *path, char **text, size_t *length, Error *error) {
     FILE *file = fopen(path, "re");
-    if (!file) {
-        fail(error, "cannot open: %m");
-        return NULL;
-    }
+    if (!file)
+        return fail(error, "cannot open: %m");
+    bool is_read = read_stream(file, text, length, error);
+    fclose(file);
+    return is_read;
+}
+
+FuseeModule *api_read_file(const char *path, Error *error) {
     char *text = NULL;
     size_t length = 0;
-    FuseeModule *module = read_stream(file, &text, &length, error) ? api_read(text, length, error) : NULL;
+    FuseeModule *module = api_load_file(path, &text, &length, error) ? api_read(text, length, error) : NULL;
     free(text);
-    fclose(file);
     return module;
 }
 

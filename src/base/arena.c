@@ -13,12 +13,18 @@ enum { RED_ZONE = 0 };
 
 static const size_t LARGEST_RESERVATION = (size_t)16 << 30;
 
-bool arena_open(Arena *arena, Error *error) {
-    // Under `ulimit -v` a reservation competes with the tensors, so it takes a small share.
+// Under `ulimit -v` or `ulimit -d` a reservation competes with the tensors, so it takes a small share.
+size_t arena_reservation(void) {
     size_t capacity = LARGEST_RESERVATION;
     struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / 16 < capacity)
-        capacity = limit.rlim_cur / 16;
+    for (int at = 0; at < 2; at++)
+        if (getrlimit(at ? RLIMIT_DATA : RLIMIT_AS, &limit) == 0 && limit.rlim_cur / 16 < capacity)
+            capacity = limit.rlim_cur / 16;
+    return capacity;
+}
+
+bool arena_open(Arena *arena, Error *error) {
+    size_t capacity = arena_reservation();
     void *start =
         mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)

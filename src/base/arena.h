@@ -16,6 +16,7 @@ typedef struct {
 } Arena;
 
 bool arena_open(Arena *arena, Error *error);
+size_t arena_reservation(void);   // The address space that an open arena takes.
 void arena_release(Arena *arena); // Harmless on a zeroed or released arena.
 bool arena_has_room(const Arena *arena, Error *error);
 

@@ -28,7 +28,8 @@ static const Verb verbs[] = {
      "the\n"
      "low bits, for smaller types.",
      verb_run},
-    {CHECK, "check", "FILE...", "Compare a target's results with the reference evaluator's",
+    {CHECK, "check", "FILE...", "Hold a target against a program's assertions, or the reference evaluator",
+     "MLIR text may hold several tests: parts between lines of '// -----', or functions with no parameters.\n"
      "Folds no constants, verifies the graph after each pass, puts guard pages at buffer ends and poisons\n"
      "scratch memory. The last line is 'N passed, N failed'.",
      verb_check},

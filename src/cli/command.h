@@ -49,6 +49,8 @@ typedef struct {
 
 // Opens failure->file. Close the job even if this fails.
 bool job_open(Job *job, const Options *options, Failure *failure);
+// The same, for a job that has its module already.
+bool job_prepare(Job *job, const Options *options, Failure *failure);
 // Runs it into newly allocated results.
 bool job_run(Job *job, Error *error);
 void job_close(Job *job);

@@ -56,12 +56,14 @@ static bool fill_parameters(const Arrays *parameters, const Options *options, Fa
 }
 
 bool job_open(Job *job, const Options *options, Failure *failure) {
-    Error *error = &failure->error;
     int64_t start = clock_nanoseconds();
-    *job = (Job){.module = api_read_file(failure->file, error)};
-    if (!job->module)
-        return false;
+    *job = (Job){.module = api_read_file(failure->file, &failure->error)};
     job->parse_ms = (double)(clock_nanoseconds() - start) / 1e6;
+    return job->module && job_prepare(job, options, failure);
+}
+
+bool job_prepare(Job *job, const Options *options, Failure *failure) {
+    Error *error = &failure->error;
     const Graph *entry = job->module->source.entry;
     job->parameters = (Arrays){entry->parameter_count, entry->nodes, NULL};
     job->results = (Arrays){entry->result_count, entry->results, NULL};
@@ -69,7 +71,7 @@ bool job_open(Job *job, const Options *options, Failure *failure) {
         !allocate_arrays(&job->results, "result", error) ||
         !fill_parameters(&job->parameters, options, failure))
         return false;
-    start = clock_nanoseconds();
+    int64_t start = clock_nanoseconds();
     job->executable = api_compile(job->module, options->compile, error);
     job->compile_ms = (double)(clock_nanoseconds() - start) / 1e6;
     return job->executable != NULL;

@@ -6,6 +6,7 @@
 #include <llvm-c/Analysis.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 // Each module has a fixed cost, about that of compiling SMALLEST_BATCH instructions.
 enum { SMALLEST_BATCH = 60, LARGEST_BATCH = 2000 };
@@ -45,12 +46,15 @@ static void compile_batch(const Compilation *compilation, Batch *batch, LLVMTarg
     }
     // LLVM may crash on faulty IR, and checking it costs little.
     if (!error->failed && verify_unit(&unit, error) &&
-        (!promoted.table.count || unit_promote_buffers(&unit, &promoted, machine, error)))
+        (!promoted.table.count || unit_promote_buffers(&unit, &promoted, machine, error))) {
+        if (compilation->is_hasty)
+            unit_keep_loads_apart(&unit);
         batch->output =
             compilation->form == OUTPUT_LLVM
                 ? print_unit(&unit)
                 : unit_compile(&unit, machine,
                                compilation->form == OUTPUT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, error);
+    }
     unit_release(&unit);
     module_release(&scratch);
 }
@@ -96,10 +100,31 @@ static void form_batches(Arena *arena, const Compilation *compilation, int threa
     }
 }
 
+// LLVM ends the process if an allocation fails, so ample room must be there before it starts. Each further
+// thread also takes a stack and a heap of malloc's.
+static bool has_room_for_llvm(const Batches *batches, int threads) {
+    enum { FIXED_BYTES = 24 << 20, THREAD_BYTES = 144 << 20, WORKING_BYTES = 16 << 10, OUTPUT_BYTES = 256 };
+    size_t largest = 0, total = 0;
+    FOR_EACH (batch, *batches) {
+        largest = (size_t)larger((int64_t)largest, batch->size);
+        total += (size_t)batch->size;
+    }
+    size_t bytes = (size_t)threads * (arena_reservation() + FIXED_BYTES + largest * WORKING_BYTES) +
+                   (size_t)(threads - 1) * THREAD_BYTES + total * OUTPUT_BYTES;
+    void *room =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
 bool compile_batches(Arena *arena, const Compilation *compilation, Batches *batches, Error *error) {
     int threads =
         compilation->threads ? (int)smaller(compilation->threads, threads_available()) : threads_available();
     form_batches(arena, compilation, threads, batches);
+    threads = (int)smaller(threads, larger(batches->count, 1));
+    while (threads && !has_room_for_llvm(batches, threads))
+        threads /= 2;
+    if (!threads)
+        return fail(error, "out of memory: too little is left to generate code");
     Build build = {
         .compilation = compilation, .batches = batches, .machines = NEW_ARRAY(arena, Machine *, threads)};
     threads_run(threads, batches->count, run_tasks, &build);

@@ -157,6 +157,19 @@ bool unit_promote_buffers(Unit *unit, const PairMap *chosen, LLVMTargetMachineRe
     return succeeded(outcome, error);
 }
 
+// At level 0, LLVM 19 folds the load of one float into a blend that reads 16 bytes. It folds no volatile
+// load.
+void unit_keep_loads_apart(Unit *unit) {
+    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+         function = LLVMGetNextFunction(function))
+        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+             block = LLVMGetNextBasicBlock(block))
+            for (LLVMValueRef next = LLVMGetFirstInstruction(block); next;
+                 next = LLVMGetNextInstruction(next))
+                if (LLVMIsALoadInst(next))
+                    LLVMSetVolatile(next, true);
+}
+
 LLVMMemoryBufferRef unit_compile(Unit *unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType form,
                                  Error *error) {
     LLVMMemoryBufferRef output = NULL;

@@ -22,5 +22,6 @@ Unit unit_open(Module *scratch, const Target *target, LLVMTargetMachineRef machi
 void unit_release(Unit *unit);
 // Moves small stack buffers into registers, in the functions that are keys of `chosen` and in no others.
 bool unit_promote_buffers(Unit *unit, const PairMap *chosen, LLVMTargetMachineRef machine, Error *error);
+void unit_keep_loads_apart(Unit *unit); // A hasty machine needs this.
 LLVMMemoryBufferRef unit_compile(Unit *unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType form,
                                  Error *error);

@@ -213,6 +213,14 @@ static bool run_guarded(Run *run) {
         succeeded = open_guarded(run, &executable->slots[at], &blocks[at]);
         run->addresses[at] = blocks[at].address;
     }
+    for (int at = 0; succeeded && at < executable->slot_count; at++) {
+        int donor = find_donor(executable->slots, executable->slot_count, &executable->slots[at]);
+        if (donor >= 0) {
+            run->addresses[donor] = blocks[at].address;
+            succeeded = cuda_copy(run->queue, blocks[at].address, blocks[donor].address,
+                                  executable->slots[at].bytes, run->error);
+        }
+    }
     succeeded = succeeded && run_program(run);
     for (int at = 0; succeeded && at < executable->slot_count; at++)
         succeeded = close_guarded(run, &executable->slots[at], blocks[at].address, scratch);

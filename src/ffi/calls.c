@@ -1,6 +1,7 @@
 // Binding builds all of a call's frame but the arrays' addresses, which each call fills into its own copy.
 #include "ffi/calls.h"
 
+#include "ffi/builtins.h"
 #include "ffi/frame.h"
 #include "ir/custom_call.h"
 
@@ -31,6 +32,7 @@ typedef struct {
     FfiCallback callback;
     const FfiCallbackArray *callback_arrays;
     uint64_t index;
+    const int64_t *builtin; // Or the record of a built-in call.
 } Call;
 
 typedef struct Block Block;
@@ -237,7 +239,11 @@ static bool bind_records(const Binder *binder, const void *records, int64_t byte
     bool succeeded = calls->items && arena_open(&scratch, binder->error);
     for (int64_t at = 0; succeeded && at < length; at += 1 + words[at]) {
         CustomCall source = custom_call_of(&scratch, &words[at + 1]);
-        succeeded = bind_call(binder, &source, &calls->items[calls->count++]);
+        Call *call = &calls->items[calls->count++];
+        if (is_builtin_target(source.target))
+            call->builtin = &words[at + 1];
+        else
+            succeeded = bind_call(binder, &source, call);
         arena_rewind(&scratch, 0);
     }
     arena_release(&scratch);
@@ -291,6 +297,8 @@ static bool call_back(const Call *call, const FfiRun *run, void *const *arrays, 
 bool ffi_call(void *state, int number, void *const *arrays, Error *error) {
     FfiRun *run = state;
     Call *call = &run->calls->items[number];
+    if (call->builtin)
+        return call_builtin(call->builtin, arrays, error);
     return call->callback ? call_back(call, run, arrays, error)
                           : invoke(call, call->execute, (FfiContext){run, &call->state}, arrays, error);
 }

@@ -259,15 +259,15 @@ static bool read_other_attribute(Reader *reader, Instruction *instruction, Text 
         return read_precisions(scanner, &instruction->wants_highest_precision);
     if (instruction->opcode == OP_DOT && text_is(name, "algorithm"))
         return scan_word(scanner, "an algorithm", &instruction->algorithm);
-    if (text_is(instruction->name, "fft") && text_is(name, "fft_type"))
-        return scan_word(scanner, "a kind of FFT", &instruction->fft_type);
-    if (text_is(instruction->name, "fft") && text_is(name, "fft_length"))
-        return read_list(reader, &instruction->fft_length);
     int field = text_is(instruction->name, "custom-call") ? text_find(name, call_fields, CALL_FIELDS) : -1;
-    if (field >= 0 && instruction->call_fields[field].at)
-        return fail_at(reader->error, position, "the attribute '%s' is given twice", call_fields[field]);
+    if (instruction->expansion)
+        field = find_expansion_field(instruction->expansion, name);
+    if (field >= 0 && instruction->fields[field].at)
+        return fail_at(reader->error, position, "the attribute '%.*s' is given twice", TEXT_ARGUMENTS(name));
     if (field >= 0)
-        instruction->call_fields[field] = *scanner;
+        instruction->fields[field] = *scanner;
+    if (instruction->expansion) // A collective names its reducer.
+        accept_mark(scanner, '%');
     if (field >= 0 || text_find(name, harmless_attributes, COUNT_OF(harmless_attributes)) >= 0)
         return scan_opaque(scanner, &value);
     return fail_at(reader->error, position, "%.*s has no attribute '%.*s'", TEXT_ARGUMENTS(instruction->name),

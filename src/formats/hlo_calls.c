@@ -256,9 +256,9 @@ static bool read_aliases(Reader *reader, const CustomCall *call, CallArray *resu
 
 // Goes back to an attribute's value, if it was given.
 static bool revisit(Reader *reader, const Instruction *instruction, CallField field) {
-    if (instruction->call_fields[field].at)
-        reader->scanner = instruction->call_fields[field];
-    return instruction->call_fields[field].at != NULL;
+    if (instruction->fields[field].at)
+        reader->scanner = instruction->fields[field];
+    return instruction->fields[field].at != NULL;
 }
 
 static CallArray *describe_arrays(Reader *reader, const Instruction *instruction, ValueList arrays) {

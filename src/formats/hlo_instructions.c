@@ -2,7 +2,6 @@
 // rearrange them pick among their operands' values, and control flow gets its tuples flattened.
 #include "formats/hlo_reader.h"
 
-#include "algorithms/fft.h"
 #include "base/integer.h"
 #include "ir/verify.h"
 
@@ -10,7 +9,7 @@ static bool refuse(Reader *reader, const Instruction *instruction, const char *c
     return fail_at(reader->error, instruction->position, "%.*s %s", TEXT_ARGUMENTS(instruction->name), cause);
 }
 
-static bool expect_operand_count(Reader *reader, const Instruction *instruction, int count) {
+bool expect_operand_count(Reader *reader, const Instruction *instruction, int count) {
     return instruction->operands.count == count ||
            fail_at(reader->error, instruction->position, "%.*s takes %d operand%s, found %d",
                    TEXT_ARGUMENTS(instruction->name), count, count == 1 ? "" : "s",
@@ -78,19 +77,6 @@ static bool make_bitcast(Reader *reader, Instruction *instruction, Value *value)
     return true;
 }
 
-static bool make_fft(Reader *reader, Instruction *instruction, Value *value) {
-    int kind = text_find(instruction->fft_type, fft_kind_names, FFT_KINDS);
-    if (!expect_operand_count(reader, instruction, 1))
-        return false;
-    if (kind < 0 || instruction->operands.items->is_tuple)
-        return refuse(reader, instruction, "needs an array, and FFT, IFFT, RFFT or IRFFT as its fft_type");
-    Node *operand = value_node(reader, instruction->operands.items);
-    Node *node = build_fft(&reader->scope->builder, (FftKind)kind, operand, instruction->fft_length);
-    if (node)
-        *value = array_value(node);
-    return node;
-}
-
 typedef struct {
     const char *name;
     bool (*build)(Reader *reader, Instruction *instruction, Value *value);
@@ -99,7 +85,6 @@ typedef struct {
 static const ForeignOp foreign_ops[] = {
     {"bitcast", make_bitcast}, {"opt-barrier", pass_through},    {"domain", pass_through},
     {"after-all", make_token}, {"add-dependency", pass_through}, {"custom-call", make_custom_call},
-    {"fft", make_fft},
 };
 
 static const ForeignOp *find_foreign_op(Text name) {
@@ -115,7 +100,8 @@ bool look_up_op(Reader *reader, Instruction *instruction) {
             text_is(instruction->name, op_info[instruction->opcode].hlo_name))
             return true;
     instruction->opcode = OP_COPY; // Like a copy, the foreign ops have no attributes of their own.
-    return find_foreign_op(instruction->name) ||
+    instruction->expansion = find_expansion(instruction->name);
+    return instruction->expansion || find_foreign_op(instruction->name) ||
            fail_at(reader->error, instruction->position, "the op '%.*s' is unknown or not supported",
                    TEXT_ARGUMENTS(instruction->name));
 }
@@ -351,6 +337,8 @@ bool build_instruction(Reader *reader, Instruction *instruction, Value *value) {
         return pick_item(reader, instruction, value);
     if (instruction->opcode != OP_COPY)
         return make_node(reader, instruction, value);
+    if (instruction->expansion)
+        return expand_instruction(reader, instruction, value);
     const ForeignOp *foreign = find_foreign_op(instruction->name);
     if (foreign)
         return foreign->build(reader, instruction, value);

@@ -241,13 +241,39 @@ static bool read_signature(Reader *reader, Value *result) {
 }
 
 // Those of a module or a computation say how to place and schedule it, never what it computes.
-static bool skip_attributes(Scanner *scanner) {
-    Text skipped;
-    while (accept_mark(scanner, ','))
-        if (!scan_word(scanner, "an attribute", &skipped) || !expect_mark(scanner, '=') ||
-            !scan_opaque(scanner, &skipped))
+// Keeps the two attributes that name donated parameters.
+static bool skip_attributes(Scanner *scanner, Text *donors) {
+    for (Text name, value; accept_mark(scanner, ',');) {
+        if (!scan_word(scanner, "an attribute", &name) || !expect_mark(scanner, '=') ||
+            !scan_opaque(scanner, &value))
             return false;
+        int kept = text_find(name, (const char *[]){"buffer_donor", "input_output_alias"}, 2);
+        if (kept >= 0)
+            donors[kept] = value;
+    }
     return true;
+}
+
+// Each parameter stands after a '('. Donating is only a permission, so it is left unused if some are tuples.
+static void mark_donors(Reader *reader, const Computation *entry, const Text *donors) {
+    int count = entry->graph->parameter_count;
+    FOR_EACH (parameter, entry->parameters)
+        if (parameter->is_tuple)
+            return;
+    bool *donated = NEW_ARRAY(&reader->module->arena, bool, count);
+    for (const Text *list = donors; list < donors + 2; list++)
+        for (size_t at = 1; at < list->length; at++) {
+            if (list->start[at - 1] != '(')
+                continue;
+            Error ignored = {0};
+            Scanner rest = scanner_open(list->start + at, list->length - at, &ignored);
+            int64_t number;
+            if (scan_integer(&rest, &number) && number >= 0 && number < count) {
+                donated[number] = true;
+                reader->module->donated = donated;
+            }
+            at = (size_t)(rest.at - list->start);
+        }
 }
 
 static const Computation *read_computation(Reader *reader) {
@@ -263,7 +289,7 @@ static const Computation *read_computation(Reader *reader) {
     bool is_read =
         computation &&
         (!has_signature || expect_shape(reader, position, "the root", &computation->result, &result)) &&
-        skip_attributes(&reader->scanner) &&
+        skip_attributes(&reader->scanner, (Text[2]){0}) &&
         define(reader, &reader->computations, name, position, computation);
     return is_read ? computation : NULL;
 }
@@ -284,9 +310,10 @@ static bool skip_stack_frames(Scanner *scanner) {
 
 static bool read_module(Reader *reader) {
     Scanner *scanner = &reader->scanner;
+    Text donors[2] = {0};
     if (accept_word(scanner, "HloModule")) {
         Text name;
-        if (!read_name(reader, "the module's name", &name) || !skip_attributes(scanner))
+        if (!read_name(reader, "the module's name", &name) || !skip_attributes(scanner, donors))
             return false;
         char *copy = arena_try_allocate(&reader->module->arena, name.length + 1, reader->error);
         if (!copy)
@@ -306,9 +333,11 @@ static bool read_module(Reader *reader) {
             return false;
         entry = is_entry ? last : entry;
     }
-    if (!reader->error->failed)
-        reader->module->entry = (entry ? entry : last)->graph;
-    return !reader->error->failed;
+    if (reader->error->failed)
+        return false;
+    reader->module->entry = (entry ? entry : last)->graph;
+    mark_donors(reader, entry ? entry : last, donors);
+    return true;
 }
 
 bool hlo_read(Module *module, const char *text, size_t length, Error *error) {

@@ -63,6 +63,9 @@ typedef enum {
     CALL_FIELDS
 } CallField;
 
+typedef struct Expansion Expansion;
+enum { MOST_EXPANSION_FIELDS = 6 };
+
 typedef struct {
     Position position;
     Text name; // Of its op.
@@ -72,11 +75,13 @@ typedef struct {
     Integers attributes[MAX_ATTRIBUTES];
     LIST(const Computation *) computations;
     Integers stated_sizes; // Of a FORM_RESULT_SIZES, FORM_LAST_SIZE or FORM_EVERY_AXIS attribute.
-    Text frontend_attributes, fft_type;
-    Integers fft_length;
+    Text frontend_attributes;
+    const Expansion *expansion;
     bool wants_highest_precision;
-    Text algorithm;                   // Of a dot.
-    Scanner call_fields[CALL_FIELDS]; // Where a custom call's attributes are, to be read later.
+    Text algorithm; // Of a dot.
+    // Where the attributes of a custom call or an expansion are, to be read later.
+    Scanner
+        fields[(int)CALL_FIELDS > (int)MOST_EXPANSION_FIELDS ? (int)CALL_FIELDS : (int)MOST_EXPANSION_FIELDS];
 } Instruction;
 
 // In hlo_values.c.
@@ -97,6 +102,11 @@ bool is_at_shape(const Reader *reader);
 bool read_shape(Reader *reader, Value *shape);
 bool read_integers(Reader *reader, Integers *list); // "1,2,3", or nothing.
 
+// In hlo_expansions.c.
+const Expansion *find_expansion(Text name);                      // NULL if the op has none.
+int find_expansion_field(const Expansion *expansion, Text name); // -1 if it has no such attribute.
+bool expand_instruction(Reader *reader, Instruction *instruction, Value *value);
+
 // In hlo_literals.c.
 bool read_literal(Reader *reader, const Value *shape, Value *value);
 bool read_real(Reader *reader, ElementType type, void *data, int64_t index);
@@ -109,6 +119,7 @@ bool read_attributes(Reader *reader, Instruction *instruction, bool are_allowed)
 
 // In hlo_instructions.c.
 bool look_up_op(Reader *reader, Instruction *instruction);
+bool expect_operand_count(Reader *reader, const Instruction *instruction, int count);
 bool pass_through(Reader *reader, Instruction *instruction, Value *value);
 bool build_instruction(Reader *reader, Instruction *instruction, Value *value);
 

@@ -124,7 +124,7 @@ static bool is_in_word(char character) {
 
 Text peek_word(const Scanner *scanner) {
     const char *end = scanner->at;
-    while (end < scanner->end && is_in_word(*end))
+    while (end < scanner->end && (is_in_word(*end) || is_foreign_letter(end, scanner->end)))
         end++;
     return (Text){scanner->at, (size_t)(end - scanner->at)};
 }

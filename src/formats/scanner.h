@@ -39,6 +39,12 @@ static inline char peek(const Scanner *scanner) {
 static inline bool is_digit(char character) {
     return character >= '0' && character <= '9';
 }
+// Names may hold any character beyond ASCII but the no-break space, which must be pointed out as it cannot be
+// seen.
+static inline bool is_foreign_letter(const char *at, const char *end) {
+    return (unsigned char)*at >= 0x80 && (unsigned char)*at < 0xf8 &&
+           !(end - at > 1 && at[0] == '\xc2' && at[1] == '\xa0');
+}
 int hex_digit(char character); // Its value, or -1.
 
 bool accept_mark(Scanner *scanner, char mark);
@@ -46,7 +52,7 @@ bool expect_mark(Scanner *scanner, char mark);
 bool accept_prefix(Scanner *scanner, const char *prefix); // Whatever follows it.
 bool expect_separator(Scanner *scanner, char closing);    // The comma in a list that `closing` would end.
 
-// A word is a run of letters, digits, '_', '.' and '-'. It is empty if none is next.
+// A word is a run of letters of any script, digits, '_', '.' and '-'. It is empty if none is next.
 Text peek_word(const Scanner *scanner);
 bool accept_word(Scanner *scanner, const char *word);
 bool scan_word(Scanner *scanner, const char *wanted, Text *word);

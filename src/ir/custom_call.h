@@ -40,6 +40,8 @@ typedef struct {
     const CallArray *operands, *results;
 } CustomCall;
 
+#define NEXT_KEY_TARGET "fusee.next_key" // Gives a state of u64[2] that it has not given before.
+
 // Checks the call, and builds it between the transposes that its layouts ask for. Keeps nothing of `call`.
 // Returns the results as a tuple, or NULL after a failure at builder->position.
 Node *build_custom_call(Builder *builder, const CustomCall *call, Node *const *operands);

@@ -197,9 +197,6 @@ static bool infer_compare(Inference *inference) {
     if (!expect_choice(inference, COMPARE_DIRECTION, DIRECTION_GE) ||
         !expect_choice(inference, COMPARE_TOTAL_ORDER, type_is_float(inference->type)))
         return false;
-    if (type_is_complex(inference->type) &&
-        attribute_value(inference->node, COMPARE_DIRECTION) > DIRECTION_NE)
-        return reject(inference, "of complex numbers needs the direction EQ or NE");
     return infer_predicate(inference);
 }
 
@@ -461,7 +458,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_BITCAST_CONVERT] = {.infer = infer_bitcast_convert},
     [OP_REDUCE_PRECISION] = {infer_reduce_precision, .kinds = FLOATS},
     [OP_RSQRT] = {infer_elementwise, .kinds = INEXACT},
-    [OP_CBRT] = {infer_elementwise, .kinds = FLOATS},
+    [OP_CBRT] = {infer_elementwise, .kinds = INEXACT},
     [OP_EXP] = {infer_elementwise, .kinds = INEXACT},
     [OP_EXPM1] = {infer_elementwise, .kinds = INEXACT},
     [OP_LOG] = {infer_elementwise, .kinds = INEXACT},
@@ -479,8 +476,8 @@ static const OpRule rules[OP_COUNT] = {
     [OP_MULTIPLY] = {.infer = infer_elementwise},
     [OP_DIVIDE] = {infer_elementwise, .kinds = NUMBERS},
     [OP_REMAINDER] = {infer_elementwise, .kinds = ALL_INTEGERS | FLOATS},
-    [OP_MAXIMUM] = {infer_elementwise, .kinds = ORDERED},
-    [OP_MINIMUM] = {infer_elementwise, .kinds = ORDERED},
+    [OP_MAXIMUM] = {.infer = infer_elementwise},
+    [OP_MINIMUM] = {.infer = infer_elementwise},
     [OP_AND] = {infer_elementwise, .kinds = PREDS | ALL_INTEGERS},
     [OP_OR] = {infer_elementwise, .kinds = PREDS | ALL_INTEGERS},
     [OP_XOR] = {infer_elementwise, .kinds = PREDS | ALL_INTEGERS},
@@ -490,7 +487,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_COMPLEX] = {.infer = infer_wide_float},
     [OP_COMPARE] = {.infer = infer_compare},
     [OP_SELECT] = {.infer = infer_select},
-    [OP_CLAMP] = {infer_elementwise, .kinds = ORDERED},
+    [OP_CLAMP] = {.infer = infer_elementwise},
     [OP_BROADCAST] = {.infer = infer_broadcast},
     [OP_RESHAPE] = {.infer = infer_reshape},
     [OP_TRANSPOSE] = {.infer = infer_transpose},

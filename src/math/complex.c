@@ -19,6 +19,17 @@ static Term parts_equal(Parts left, Parts right) {
     return bit_and(equal(left.real, right.real), equal(left.imaginary, right.imaginary));
 }
 
+// By the real parts, and where those are equal by the imaginary ones.
+static Term compare_parts(Direction direction, Parts left, Parts right) {
+    return choose(equal(left.real, right.real), term_compare(direction, left.imaginary, right.imaginary),
+                  term_compare(direction, left.real, right.real));
+}
+
+static Parts complex_extreme(Direction direction, Parts left, Parts right) {
+    Term is_chosen = bit_or(compare_parts(direction, left, right), bit_not(parts_equal(left, left)));
+    return choose_parts(bit_and(is_chosen, parts_equal(right, right)), left, right);
+}
+
 static Term is_number(Parts z, double real) {
     return parts_equal(z, number_like(z, real));
 }
@@ -143,8 +154,16 @@ static Term times_or_zero(Term factor, Term maybe_zero) {
     return choose(bit_and(equal(maybe_zero, 0), unequal(product, product)), maybe_zero, product);
 }
 
-// exp(z), but NaN wherever the angle is not finite.
-static Parts exp_at_known_angle(Parts z) {
+static Parts complex_cbrt(Parts z) {
+    Term root = moderating_root(z);
+    Term size = term_unary(OP_CBRT, complex_abs(scale(z, multiply(multiply(root, root), root))));
+    Parts unit = unit_circle(divide(term_binary(OP_ATAN2, z.imaginary, z.real), 3));
+    size = divide(size, root);
+    return (Parts){multiply(size, unit.real), times_or_zero(size, unit.imaginary)};
+}
+
+// As in XLA, it is NaN wherever the angle is not finite.
+static Parts complex_exp(Parts z) {
     // The size may overflow where a part does not, so a large one is applied in two halves.
     Term is_large = greater(z.real, 64);
     Term first = term_unary(OP_EXP, choose(is_large, multiply(z.real, 0.5), z.real)),
@@ -153,16 +172,8 @@ static Parts exp_at_known_angle(Parts z) {
     return (Parts){result.real, choose(equal(z.imaginary, 0), z.imaginary, result.imaginary)};
 }
 
-// At an infinite size, an unknown angle still gives 0 or an infinity.
-static Parts complex_exp(Parts z) {
-    Term is_unknown = bit_and(is_infinite(z.real), bit_not(less(absolute(z.imaginary), INFINITY)));
-    Term size = choose(less(z.real, 0), 0, z.real);
-    return choose_parts(is_unknown, (Parts){size, subtract(size, size)}, exp_at_known_angle(z));
-}
-
-// C has no such function. NumPy's and XLA's give NaN at every unknown angle.
 static Parts complex_expm1(Parts z) {
-    Parts whole = exp_at_known_angle(z);
+    Parts whole = complex_exp(z);
     Term half_sine = term_unary(OP_SIN, multiply(z.imaginary, 0.5)); // cos(b) - 1 = -2 sin(b / 2)^2
     Term near = multiply_add(term_unary(OP_EXPM1, z.real), term_unary(OP_COS, z.imaginary),
                              multiply(multiply(half_sine, -2), half_sine));
@@ -196,8 +207,9 @@ static Parts complex_power(Parts base, Parts exponent) {
         subtract(multiply(exponent.real, logarithm.real), multiply(exponent.imaginary, logarithm.imaginary)),
         add(times_or_zero(exponent.real, logarithm.imaginary),
             times_or_zero(logarithm.real, exponent.imaginary))};
-    return choose_parts(bit_or(is_number(base, 1), is_number(exponent, 0)), number_like(base, 1),
-                        complex_exp(product));
+    // A size of zero needs no angle.
+    Parts power = choose_parts(equal(product.real, -INFINITY), number_like(base, 0), complex_exp(product));
+    return choose_parts(bit_or(is_number(base, 1), is_number(exponent, 0)), number_like(base, 1), power);
 }
 
 // cosh(x) and sinh(x), each over `spare`, which keeps them finite a little longer.
@@ -272,7 +284,7 @@ Parts convert_parts(Parts value, ElementType type) {
     return result;
 }
 
-Parts expand_complex(const Node *node, const Parts *operands) {
+static Parts expand_in_own_type(const Node *node, const Parts *operands) {
     Parts z = operands[0];
     switch (node->opcode) {
     case OP_COMPLEX:
@@ -285,11 +297,17 @@ Parts expand_complex(const Node *node, const Parts *operands) {
         return convert_parts(z, node->shape.type);
     case OP_ABS:
         return (Parts){.real = complex_abs(z)};
-    case OP_COMPARE: {
-        Term is_same = parts_equal(z, operands[1]);
-        return (Parts){.real = attribute_value(node, COMPARE_DIRECTION) == DIRECTION_EQ ? is_same
-                                                                                        : bit_not(is_same)};
-    }
+    case OP_COMPARE:
+        return (Parts){
+            .real = compare_parts((Direction)attribute_value(node, COMPARE_DIRECTION), z, operands[1])};
+    case OP_MAXIMUM:
+        return complex_extreme(DIRECTION_GT, z, operands[1]);
+    case OP_MINIMUM:
+        return complex_extreme(DIRECTION_LT, z, operands[1]);
+    case OP_CLAMP:
+        return complex_extreme(DIRECTION_LT, complex_extreme(DIRECTION_GT, z, operands[1]), operands[2]);
+    case OP_CBRT:
+        return complex_cbrt(z);
     case OP_MULTIPLY:
         return complex_multiply(z, operands[1]);
     case OP_DIVIDE:
@@ -327,4 +345,15 @@ Parts expand_complex(const Node *node, const Parts *operands) {
                 op_info[node->opcode].hlo_name);
         return z;
     }
+}
+
+// These formulas pile up several functions' errors, so in c64 they would be less accurate than XLA's.
+Parts expand_complex(const Node *node, const Parts *operands) {
+    Opcode opcode = node->opcode;
+    if (node->shape.type != TYPE_C64 || (opcode != OP_POWER && opcode != OP_LOG1P))
+        return expand_in_own_type(node, operands);
+    Parts wide[2] = {0};
+    for (int at = 0; at < node->operand_count; at++)
+        wide[at] = convert_parts(operands[at], TYPE_C128);
+    return convert_parts(expand_in_own_type(node, wide), TYPE_C64);
 }

@@ -165,7 +165,7 @@ Term expand_reduce_precision(Term value, int64_t exponent_bits, int64_t mantissa
         Term underflows = less(magnitude, (format->bias - bias + 1) << format->mantissa_bits);
         magnitude = choose(underflows, 0, choose(overflows, infinity, magnitude));
     }
-    return reinterpret(
-        choose(greater(original, infinity), bits_of(value), bit_or(magnitude, sign_bit_of(value))),
-        type_of(value));
+    // With no mantissa bits, the pattern of a NaN is that of an infinity.
+    magnitude = choose(greater(original, infinity), mantissa_bits ? original : TERM(infinity), magnitude);
+    return reinterpret(bit_or(magnitude, sign_bit_of(value)), type_of(value));
 }

@@ -175,10 +175,8 @@ static Term widen_operand(Opcode opcode, int position, Term operand) {
     ElementType type = type_of(operand);
     if (type == TYPE_PRED)
         return convert(operand, TYPE_U8);
-    if (type == TYPE_F8E8M0FNU) // It has no zero, so a result that underflowed in f32 would become NaN.
-        return expand_convert(operand, TYPE_F64);
     if (is_native(type) || type_is_float(type))
-        return expand_convert(operand, type_for_arithmetic(type));
+        return expand_convert(operand, type_for_formulas(type));
     // Some ops see bit patterns, whatever the type's sign. A shift count is never negative.
     if (opcode == OP_SHIFT_RIGHT_ARITHMETIC)
         return reinterpret(extend_integer(operand, position == 0), TYPE_S8);

@@ -87,6 +87,11 @@ Term bound_above(Term value, double limit);
 Term bound_below(Term value, double limit);
 Term bound_size(Term value, double limit);
 
+// f8e8m0fnu has no zero, so a result that underflowed in f32 would become NaN.
+static inline ElementType type_for_formulas(ElementType type) {
+    return type == TYPE_F8E8M0FNU ? TYPE_F64 : type_is_float(type) ? type_for_arithmetic(type) : type;
+}
+
 static inline int64_t low_bits(int count) {
     return (int64_t)(((uint64_t)1 << count) - 1);
 }

@@ -37,6 +37,7 @@ enum {
     VHLO_ALIAS = 10,
     VHLO_PRECISION = 11,
     VHLO_ALGORITHM = 12,
+    VHLO_DISTRIBUTION = 13,
     VHLO_STRING = 14,
     VHLO_TENSOR = 15,
     VHLO_TRANSPOSE = 16,
@@ -49,6 +50,7 @@ enum {
     VHLO_ENCODED_TENSOR_TYPE = 21,
     VHLO_TOKEN_TYPE = 22,
     VHLO_TUPLE_TYPE = 23,
+    VHLO_FUTURE_TYPE = 42,
 };
 
 #define SCALAR(name) {MLIR_TYPE_SCALAR, .shape.type = TYPE_##name}
@@ -68,7 +70,7 @@ static const MlirType vhlo_types[] = {
     [30] = UNSUPPORTED("a quantized type"), [31] = SCALAR(S2), [32] = SCALAR(U2),
     [34] = UNSUPPORTED("the type tf32"), [35] = SCALAR(F8E4M3), [36] = SCALAR(F8E3M4), [37] = SCALAR(F4E2M1FN),
     [38] = UNSUPPORTED("the type f6E2M3FN"), [39] = UNSUPPORTED("the type f6E3M2FN"), [40] = SCALAR(F8E8M0FNU),
-    [41] = UNSUPPORTED("a buffer type"), [42] = UNSUPPORTED("a future"),
+    [41] = UNSUPPORTED("a buffer type"),
 };
 // clang-format on
 
@@ -79,6 +81,7 @@ static const char *const enumerators[][MOST_ENUMERATORS] = {
     [VHLO_FFT] = {"FFT", "IFFT", "RFFT", "IRFFT"},
     [VHLO_PRECISION] = {"DEFAULT", "HIGH", "HIGHEST"},
     [VHLO_ALGORITHM] = {"DEFAULT", "THREE_FRY", "PHILOX"},
+    [VHLO_DISTRIBUTION] = {"INVALID", "UNIFORM", "NORMAL"},
     [VHLO_TRANSPOSE] = {"TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"},
 };
 
@@ -157,6 +160,9 @@ static MlirType take_vhlo_type(Decoder *decoder, Bytes *bytes) {
     case VHLO_TUPLE_TYPE:
         take_items(decoder, bytes, &type);
         return type;
+    case VHLO_FUTURE_TYPE:
+        take_items(decoder, bytes, &type);
+        return type.items.count == 1 ? *type.items.items[0] : unknown_type;
     case VHLO_ENCODED_TENSOR_TYPE: // The encoding only bounds dynamic sizes.
         take_number(decoder, bytes);
         __attribute__((fallthrough));

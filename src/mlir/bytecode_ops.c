@@ -13,6 +13,12 @@
 #define ALL_TO_ALL NAMES("channel_id", "concat_dimension", "replica_groups", "split_count", "split_dimension")
 #define BATCH_NORM NAMES("epsilon", "feature_index")
 #define COMPOSITE NAMES("composite_attributes", "decomposition", "name", "version")
+#define CONVOLUTION_START                                                                                    \
+    "batch_group_count", "feature_group_count", "input_batch_dimension", "input_feature_dimension",          \
+        "input_spatial_dimensions", "kernel_input_feature_dimension", "kernel_output_feature_dimension",     \
+        "kernel_spatial_dimensions", "lhs_dilation", "output_batch_dimension", "output_feature_dimension",   \
+        "output_spatial_dimensions"
+#define CONVOLUTION_END "precision_config", "rhs_dilation", "window_reversal", "window_strides"
 #define CUSTOM_CALL                                                                                          \
     "api_version", "backend_config", "call_target_name", "called_computations", "has_side_effect",           \
         "operand_layouts", "output_operand_aliases", "result_layouts"
@@ -39,18 +45,16 @@ static const struct {
     {"collective_broadcast_v1", NAMES("channel_id", "replica_groups")},
     {"collective_broadcast_v2", NAMES("channel_id", "has_dynamic_root", "replica_groups")},
     {"collective_permute_v1", NAMES("channel_id", "source_target_pairs")},
+    {"collective_reduce_v1",
+     NAMES("channel_id", "has_dynamic_root", "replica_groups", "use_global_device_ids")},
     {"compare_v1", NAMES("compare_type", "comparison_direction")},
     {"composite_v1", COMPOSITE},
     {"composite_v2", COMPOSITE},
     {"concatenate_v1", NAMES("dimension")},
     {"constant_v1", NAMES("value")},
-    {"convolution_v1",
-     NAMES("batch_group_count", "feature_group_count", "input_batch_dimension", "input_feature_dimension",
-           "input_spatial_dimensions", "kernel_input_feature_dimension", "kernel_output_feature_dimension",
-           "kernel_spatial_dimensions", "lhs_dilation", "output_batch_dimension", "output_feature_dimension",
-           "output_spatial_dimensions", "padding", "precision_config", "rhs_dilation", "window_reversal",
-           "window_strides")},
+    {"convolution_v1", NAMES(CONVOLUTION_START, "padding", CONVOLUTION_END)},
     {"cosine_v2", ACCURACY},
+    {"cross-replica-sum_v1", NAMES("replica_groups")},
     {"custom_call_v1", NAMES(CUSTOM_CALL)},
     {"custom_call_v2", NAMES(CUSTOM_CALL, "result_tilings")},
     {"dot_general_v1", NAMES("lhs_batching_dimensions", "lhs_contracting_dimensions", "precision_config",
@@ -62,8 +66,16 @@ static const struct {
     {"dot_v1", NAMES("precision_config")},
     {"dynamic_broadcast_in_dim_v1",
      NAMES("broadcast_dimensions", "known_expanding_dimensions", "known_nonexpanding_dimensions")},
+    {"dynamic_conv_v1", NAMES(CONVOLUTION_START, "padding", CONVOLUTION_END)},
+    {"dynamic_conv_v2", NAMES(CONVOLUTION_START, CONVOLUTION_END)},
+    {"dynamic_gather_v1", NAMES("collapsed_slice_dims", "index_vector_dim", "indices_are_sorted",
+                                "offset_dims", "start_index_map")},
+    {"dynamic_gather_v2",
+     NAMES("collapsed_slice_dims", "index_vector_dim", "indices_are_sorted", "offset_dims",
+           "operand_batching_dims", "start_index_map", "start_indices_batching_dims")},
     {"dynamic_iota_v1", NAMES("iota_dimension")},
     {"dynamic_slice_v1", NAMES("slice_sizes")},
+    {"einsum_v1", NAMES("einsum_config")},
     {"exponential_minus_one_v2", ACCURACY},
     {"exponential_v2", ACCURACY},
     {"fft_v1", NAMES("fft_length", "fft_type")},
@@ -89,6 +101,7 @@ static const struct {
      NAMES("base_dilations", "padding", "window_dilations", "window_dimensions", "window_strides")},
     {"reverse_v1", NAMES("dimensions")},
     {"rng_bit_generator_v1", NAMES("rng_algorithm")},
+    {"rng_v1", NAMES("rng_distribution")},
     {"rsqrt_v2", ACCURACY},
     {"scatter_v1", NAMES("index_vector_dim", "indices_are_sorted", "inserted_window_dims",
                          "scatter_dims_to_operand_dims", "unique_indices", "update_window_dims")},
@@ -102,8 +115,10 @@ static const struct {
     {"sqrt_v2", ACCURACY},
     {"tan_v2", ACCURACY},
     {"tanh_v2", ACCURACY},
+    {"torch_index_select_v1", NAMES("batch_dims", "dim")},
     {"transpose_v1", NAMES("permutation")},
     {"triangular_solve_v1", NAMES("left_side", "lower", "transpose_a", "unit_diagonal")},
+    {"unary_einsum_v1", NAMES("einsum_config")},
 };
 
 OpName look_up_op_name(Decoder *decoder, Text dialect, Text name) {

@@ -165,8 +165,7 @@ static Node *build_formula(Builder *builder, const MlirOp *op, const Elementwise
     }
     if (!shapes_equal(operands[0]->shape, last->shape))
         return refuse(builder, op, "needs operands of one shape and type");
-    ElementType wide =
-        type_is_float(type) && row->binary != expand_next_after ? type_for_arithmetic(type) : type;
+    ElementType wide = row->binary == expand_next_after ? type : type_for_formulas(type);
     Term x = convert(term_of(builder, operands[0]), wide);
     Term result = row->unary ? row->unary(x) : row->binary(x, convert(term_of(builder, last), wide));
     return type_of(result) == wide ? convert(result, type).node : result.node;

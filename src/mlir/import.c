@@ -210,9 +210,9 @@ const Graph *import_function(Step *step, const MlirAttribute *symbol) {
 
 // ---- The module
 
-static Function *list_functions(Importer *importer, const MlirOp *module) {
-    Function *only = NULL, *only_public = NULL;
-    int public_count = 0;
+static Function *list_functions(Importer *importer, const MlirOp *module, TestChoice *test) {
+    Function *only = NULL, *only_public = NULL, *chosen_test = NULL;
+    int public_count = 0, test_count = 0;
     FOR_EACH (op, module->regions.items->ops) {
         if (!text_is((*op)->name, "func"))
             continue;
@@ -222,12 +222,20 @@ static Function *list_functions(Importer *importer, const MlirOp *module) {
         only = NEW(importer->scratch, Function);
         *only = (Function){name, .op = *op};
         table_insert(importer->scratch, &importer->functions, hash_name(name), only);
-        if (!text_is(string_of(mlir_find((*op)->attributes, "sym_visibility")), "private") && !public_count++)
+        bool is_public = !text_is(string_of(mlir_find((*op)->attributes, "sym_visibility")), "private");
+        if (is_public && !public_count++)
             only_public = only;
+        const MlirType *type = function_type(*op);
+        if (test && is_public && type && !type->input_count && test_count++ == test->number)
+            chosen_test = only;
         if (!arena_has_room(importer->scratch, importer->error))
             return NULL;
     }
     Function *entry = find_function(importer, (Text){"main", 4});
+    if (!entry && chosen_test) {
+        test->count = test_count;
+        return chosen_test;
+    }
     if (entry || public_count == 1 || importer->functions.count == 1)
         return entry ? entry : only_public ? only_public : only;
     return refuse_op(importer, module, "needs a function 'main', or else one public function, found %d",
@@ -297,7 +305,7 @@ static const Port *read_ports(Importer *importer, const MlirOp *function, bool a
     return ports;
 }
 
-static bool import_module(Importer *importer, const MlirOp *module, Signature *signature) {
+static bool import_module(Importer *importer, const MlirOp *module, TestChoice *test, Signature *signature) {
     if (!text_is(module->name, "module") || module->regions.count != 1)
         return refuse_op(importer, module, "cannot stand at the top: a module with one region must");
     static const char *const counts[] = {"mhlo.num_partitions", "mhlo.num_replicas"};
@@ -311,7 +319,7 @@ static bool import_module(Importer *importer, const MlirOp *module, Signature *s
     const char *name = lasting_name(importer, string_of(mlir_find(module->attributes, "sym_name")));
     if (name)
         importer->module->name = name;
-    Function *entry = list_functions(importer, module);
+    Function *entry = list_functions(importer, module, test);
     importer->module->entry = entry ? build_function(importer, entry) : NULL;
     if (!entry || !importer->module->entry)
         return false;
@@ -336,7 +344,40 @@ bool mlir_is_format_of(const char *input, size_t length) {
                        : peek(&scanner) && strchr("#!\"", peek(&scanner));
 }
 
+static bool is_divider(Text line) {
+    while (line.length && strchr(" \t\r\n", line.start[line.length - 1]))
+        line.length--;
+    return text_is(line, "// -----");
+}
+
+static bool is_blank(const char *start, const char *end) {
+    return scanner_open(start, (size_t)(end - start), &(Error){0}).at == end;
+}
+
+// A part with nothing but comments joins its neighbour.
+Text mlir_take_part(Text *rest, int *lines) {
+    const char *start = rest->start, *end = start + rest->length, *at = start;
+    if (mlir_is_bytecode(start, rest->length) || !mlir_is_format_of(start, rest->length))
+        at = end;
+    for (const char *first = scanner_open(start, rest->length, &(Error){0}).at; at < end;) {
+        const char *line = at, *newline = memchr(at, '\n', (size_t)(end - at));
+        at = newline ? newline + 1 : end;
+        ++*lines;
+        if (line > first && is_divider((Text){line, (size_t)(at - line)})) {
+            at = is_blank(at, end) ? end : at;
+            break;
+        }
+    }
+    *rest = (Text){at, (size_t)(end - at)};
+    return (Text){start, (size_t)(at - start)};
+}
+
 bool mlir_read(Module *module, const char *input, size_t length, Signature *signature, Error *error) {
+    return mlir_read_test(module, input, length, NULL, signature, error);
+}
+
+bool mlir_read_test(Module *module, const char *input, size_t length, TestChoice *test, Signature *signature,
+                    Error *error) {
     Arena scratch = {0};
     if (!arena_open(&scratch, error))
         return false;
@@ -344,7 +385,7 @@ bool mlir_read(Module *module, const char *input, size_t length, Signature *sign
         &scratch, module, input, length, error);
     Importer importer = {module, &scratch, error,
                          .parts_left = FREE_PARTS + PARTS_PER_BYTE * (int64_t)length};
-    bool is_read = top && import_module(&importer, top, signature);
+    bool is_read = top && import_module(&importer, top, test, signature);
     arena_release(&scratch);
     return is_read;
 }

@@ -212,6 +212,8 @@ Node *import_custom_call(Step *step) {
         return import_identity(step);
     if (text_is(target, "ApproxTopK"))
         return import_approximate_top_k(step, configuration->entries);
+    if (is_of_dialect(target, "check"))
+        return import_assertion(step, target);
     if (is_of_dialect(target, "mhlo"))
         return import_encoded_op(step, target);
     if (attribute_of(step, "called_computations")->entries.count)

@@ -5,13 +5,12 @@
 #include "algorithms/fft.h"
 #include "base/integer.h"
 #include "ir/custom_call.h"
+#include "math/formula.h"
 
-Node *import_constant(Step *step) {
+Node *build_value_attribute(Step *step) {
     const MlirAttribute *value = mlir_find(step->op->attributes, "value");
     if (!value || value->kind != MLIR_TENSOR || value->type->kind != MLIR_TYPE_TENSOR)
         return REFUSE(step, "needs a dense tensor as its 'value'");
-    if (!expect_counts(step, 0, 1))
-        return NULL;
     Shape shape = value->type->shape;
     if (!shape_elements(shape))
         return build_constant(step->builder, shape, "");
@@ -24,6 +23,10 @@ Node *import_constant(Step *step) {
     Node *scalar =
         build_constant(step->builder, (Shape){.type = shape.type}, value->data ? value->data : zeros);
     return build_broadcast(step->builder, scalar, shape_sizes(shape), (Integers){0});
+}
+
+Node *import_constant(Step *step) {
+    return expect_counts(step, 0, 1) ? build_value_attribute(step) : NULL;
 }
 
 Node *import_identity(Step *step) {
@@ -97,6 +100,60 @@ Node *import_random_bits(Step *step) {
                              step->operands.items[0], step->results.items[1]);
 }
 
+// The last operand gives sizes, which a static result has already.
+Node *import_random_numbers(Step *step) {
+    int choice = read_choice(step, "rng_distribution", (const char *[]){"UNIFORM", "NORMAL"}, 2);
+    return choice >= 0 && expect_counts(step, 3, 1)
+               ? build_random_numbers(step->builder, choice, step->operands.items[0], step->operands.items[1],
+                                      step->results.items[0])
+               : NULL;
+}
+
+Node *import_batch_norm(Step *step) {
+    const MlirAttribute *epsilon = mlir_find(step->op->attributes, "epsilon");
+    int64_t feature = -1;
+    if (!epsilon || epsilon->kind != MLIR_NUMBER || epsilon->type->kind != MLIR_TYPE_SCALAR)
+        return REFUSE(step, "needs a number for 'epsilon'");
+    BatchNorm kind = text_holds(step->op->name, "inference")  ? BATCH_NORM_INFERENCE
+                     : text_holds(step->op->name, "training") ? BATCH_NORM_TRAINING
+                                                              : BATCH_NORM_GRADIENT;
+    return read_number(step, step->op->attributes, "feature_index", &feature)
+               ? build_batch_norm(step->builder, kind, step->operands.count, step->operands.items, feature,
+                                  bits_to_double(epsilon->type->shape.type, epsilon->bits))
+               : NULL;
+}
+
+// An i1 is one bit here, though it takes a byte in memory.
+Node *import_bitcast(Step *step) {
+    if (!expect_counts(step, 1, 1))
+        return NULL;
+    Builder *builder = step->builder;
+    Node *operand = step->operands.items[0];
+    Shape from = operand->shape, to = step->results.items[0];
+    if ((from.type == TYPE_PRED) == (to.type == TYPE_PRED))
+        return build_step(step, (Node){.opcode = OP_BITCAST_CONVERT}, (ShapeList){0});
+    Shape bits = from.type == TYPE_PRED ? from : to, whole = from.type == TYPE_PRED ? to : from;
+    int width = type_info[whole.type].bits;
+    if (type_is_complex(whole.type) || bits.rank != whole.rank + 1 || bits.sizes[whole.rank] != width ||
+        !integers_equal(shape_sizes(whole), (Integers){whole.rank, bits.sizes}))
+        return REFUSE(step, "between i1 and %s needs a real type, and a last dimension of its %d bits",
+                      type_info[whole.type].name, width);
+    ElementType word = integer_type(width, false), work = width < 8 ? TYPE_U8 : word;
+    Term places = term_of(builder, build_iota(builder, shape_with_type(bits, work), whole.rank));
+    if (from.type == TYPE_PRED) {
+        Term placed = shift_left(convert(term_of(builder, operand), work), places);
+        Node *joined = build_reduce(builder, OP_OR, placed.node, build_identity(builder, OP_OR, work),
+                                    INTEGERS(whole.rank));
+        return reinterpret(convert(term_of(builder, joined), word), to.type).node;
+    }
+    IntegerBuffer leading = {0};
+    for (int at = 0; at < whole.rank; at++)
+        append(&leading, at);
+    Node *words = convert(reinterpret(term_of(builder, operand), word), work).node;
+    words = build_broadcast(builder, words, shape_sizes(bits), integers_of(&leading));
+    return unequal(bit_and(shift_right(term_of(builder, words), places), 1), 0).node;
+}
+
 Node *import_cholesky(Step *step) {
     bool is_lower;
     return expect_counts(step, 1, 1) && read_flag(step, "lower", &is_lower)
@@ -105,8 +162,7 @@ Node *import_cholesky(Step *step) {
 }
 
 Node *import_triangular_solve(Step *step) {
-    static const char *const names[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
-    int choice = read_choice(step, "transpose_a", names, COUNT_OF(names));
+    int choice = read_choice(step, "transpose_a", transposition_names, TRANSPOSITIONS);
     TriangularForm form = {.is_transposed = choice > 0, .is_conjugated = choice > 1};
     if (choice < 0 || !expect_counts(step, 2, 1) || !read_flag(step, "left_side", &form.is_left) ||
         !read_flag(step, "lower", &form.is_lower) ||

@@ -212,8 +212,17 @@ typedef struct {
     const char *attributes[MAX_ATTRIBUTES];    // By the IR's slots. An absent one is an empty list.
     bool (*fill)(Step *step, Integers *lists); // Then this runs.
     bool has_regions;
-    Import *import; // In place of all the above.
+    int constant_slots[3], constant_count; // Slots that the last operands give, in place of attributes.
+    Import *import;                        // In place of all the above.
 } Spelling;
+
+#define GATHER_NAMES                                                                                         \
+    "offset_dims", "collapsed_slice_dims", "start_index_map", "operand_batching_dims",                       \
+        "start_indices_batching_dims", "index_vector_dim", "slice_sizes"
+#define CONVOLUTION_NAMES                                                                                    \
+    NULL, "window_strides", "padding", NULL, "lhs_dilation", "rhs_dilation", "window_reversal",              \
+        "input_spatial_dimensions", "kernel_spatial_dimensions", "output_spatial_dimensions",                \
+        "feature_group_count", "batch_group_count"
 
 // An elementwise op needs no row if only its name would be there: that is HLO's, with '_' for '-'.
 static const Spelling spellings[] = {
@@ -234,11 +243,15 @@ static const Spelling spellings[] = {
     {"dynamic_reshape", OP_RESHAPE, .fill = drop_sizes_operand},
     {"dynamic_iota", OP_IOTA, {"iota_dimension"}, .fill = drop_sizes_operand},
     {"dynamic_broadcast_in_dim", OP_BROADCAST, {"broadcast_dimensions"}, .fill = drop_sizes_operand},
-    {"gather",
+    {"dynamic_pad", OP_PAD, .constant_slots = {PAD_LOW, PAD_HIGH, PAD_INTERIOR}, 3},
+    {"real_dynamic_slice", OP_SLICE, .constant_slots = {SLICE_STARTS, SLICE_LIMITS, SLICE_STRIDES}, 3},
+    {"gather", OP_GATHER, {GATHER_NAMES}, .fill = fill_index_vector},
+    {"dynamic_gather",
      OP_GATHER,
-     {"offset_dims", "collapsed_slice_dims", "start_index_map", "operand_batching_dims",
-      "start_indices_batching_dims", "index_vector_dim", "slice_sizes"},
-     .fill = fill_index_vector},
+     {GATHER_NAMES},
+     fill_index_vector,
+     .constant_slots = {GATHER_SLICE_SIZES},
+     1},
     {"scatter",
      OP_SCATTER,
      {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims", "input_batching_dims",
@@ -250,12 +263,13 @@ static const Spelling spellings[] = {
      .attributes = {"lhs_batching_dimensions", "rhs_batching_dimensions", "lhs_contracting_dimensions",
                     "rhs_contracting_dimensions"},
      .fill = fill_dot},
-    {"convolution",
+    {"convolution", OP_CONVOLUTION, {CONVOLUTION_NAMES}, .fill = fill_convolution},
+    {"dynamic_conv",
      OP_CONVOLUTION,
-     {NULL, "window_strides", "padding", NULL, "lhs_dilation", "rhs_dilation", "window_reversal",
-      "input_spatial_dimensions", "kernel_spatial_dimensions", "output_spatial_dimensions",
-      "feature_group_count", "batch_group_count"},
-     .fill = fill_convolution},
+     {CONVOLUTION_NAMES},
+     fill_convolution,
+     .constant_slots = {WINDOW_PAD_LOW},
+     1},
     {"reduce", OP_REDUCE, {"dimensions"}, .has_regions = true},
     {"reduce_window",
      OP_REDUCE_WINDOW,
@@ -276,6 +290,19 @@ static const Spelling spellings[] = {
     {"composite", .import = import_composite},
     {"custom_call", .import = import_custom_call},
     {"rng_bit_generator", .import = import_random_bits},
+    {"rng", .import = import_random_numbers},
+    {"batch_norm_inference", .import = import_batch_norm},
+    {"batch_norm_training", .import = import_batch_norm},
+    {"batch_norm_grad", .import = import_batch_norm},
+    {"bitcast_convert", .import = import_bitcast},
+    {"einsum", .import = import_einsum},
+    {"unary_einsum", .import = import_einsum},
+    {"torch_index_select", .import = import_index_select},
+    {"chlo.scan", .import = import_scan},
+    {"async_start", .import = import_asynchronous},
+    {"async_done", .import = import_identity},
+    {"cross-replica-sum", .import = import_collective},
+    {"collective_reduce", .import = import_collective},
     {"cholesky", .import = import_cholesky},
     {"triangular_solve", .import = import_triangular_solve},
     {"fft", .import = import_fft},
@@ -305,6 +332,23 @@ static bool is_named_as_in_hlo(Text name, Opcode opcode) {
     return !hlo_name[name.length] && opcode <= OP_FMA && (op_info[opcode].traits & TRAIT_ELEMENTWISE);
 }
 
+// Takes the last operand, which says what a static op's attribute would.
+static bool take_constant_list(Step *step, Integers *list) {
+    const Node *operand = step->operands.count ? step->operands.items[--step->operands.count] : NULL;
+    uint64_t bits = 0;
+    bool is_splat = operand && node_is_splat(operand, &bits);
+    if (!operand || (!is_splat && operand->opcode != OP_CONSTANT) || !type_is_integer(operand->shape.type) ||
+        shape_elements(operand->shape) > 2 * (int64_t)MAX_RANK)
+        return REFUSE(step, "is supported only with constant sizes, as dynamic shapes are not");
+    ElementType type = operand->shape.type;
+    int count = (int)shape_elements(operand->shape);
+    int64_t *values = NEW_ARRAY(step->importer->scratch, int64_t, count);
+    for (int at = 0; at < count; at++)
+        values[at] = bits_to_integer(type, is_splat ? bits : load_bits(type, operand->data, at));
+    *list = (Integers){count, values};
+    return true;
+}
+
 static Node *import_spelled(Step *step, const Spelling *spelling) {
     Integers lists[MAX_ATTRIBUTES] = {0};
     for (int at = 0; at < MAX_ATTRIBUTES; at++)
@@ -314,6 +358,9 @@ static Node *import_spelled(Step *step, const Spelling *spelling) {
     FOR_EACH (operand, step->op->operands)
         if (!(*operand)->binding->node)
             return REFUSE(step, "cannot take a tuple as an operand");
+    for (int at = spelling->constant_count - 1; at >= 0; at--)
+        if (!take_constant_list(step, &lists[spelling->constant_slots[at]]))
+            return NULL;
     if (spelling->fill && !spelling->fill(step, lists))
         return NULL;
     broadcast_scalar_operands(step->builder, spelling->opcode, step->operands.count, step->operands.items);
@@ -332,6 +379,8 @@ Node *import_op(Step *step) {
             return import_spelled(step, &(Spelling){.opcode = opcode});
     if (is_of_dialect(name, "chlo"))
         return import_chlo(step);
+    if (is_of_dialect(name, "check"))
+        return import_assertion(step, name);
     fail_at(step->importer->error, step->op->position, "the op '%.*s' is unknown or not supported",
             TEXT_ARGUMENTS(name));
     return NULL;

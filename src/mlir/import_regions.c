@@ -1,6 +1,8 @@
 // Ops with regions, and how each hands its graphs the outer values that they capture.
 #include "mlir/importer.h"
 
+#include "algorithms/algorithms.h"
+
 static void push_all(Importer *importer, NodeList *list, Node *const *nodes, int count) {
     for (int at = 0; at < count; at++)
         PUSH(importer->scratch, list, nodes[at]);
@@ -53,6 +55,41 @@ Node *import_conditional(Step *step) {
         push_all(step->importer, &step->operands, branch->captured.items, branch->captured.count);
     }
     return build_step(step, (Node){OP_CONDITIONAL, .graph_count = count, .graphs = graphs}, (ShapeList){0});
+}
+
+// The region takes the operands as its arguments, and then whatever it captures.
+static const Graph *import_body(Step *step) {
+    NodeList results = {0};
+    if (step->op->regions.count != 1)
+        return REFUSE(step, "needs one region");
+    Scope *body = import_own_region(step, 0, (NodeList){0}, &results);
+    if (!body)
+        return NULL;
+    push_all(step->importer, &step->operands, body->captured.items, body->captured.count);
+    return builder_finish(&body->builder, results.count, results.items);
+}
+
+// A future is read as its value, so the work is simply done at the start.
+Node *import_asynchronous(Step *step) {
+    if (step->op->regions.count == 1 && !step->op->regions.items->arguments.count)
+        step->operands.count = 0; // The region names them itself.
+    const Graph *body = import_body(step);
+    return body ? build_step(step, (Node){OP_CALL, .graph_count = 1, .graphs = &body}, (ShapeList){0}) : NULL;
+}
+
+Node *import_scan(Step *step) {
+    ScanForm form = {0};
+    int64_t is_reversed = false;
+    int operands = step->operands.count;
+    const Graph *body = import_body(step);
+    if (!body || !read_number(step, step->op->attributes, "dimension", &form.dimension) ||
+        !read_number(step, step->op->attributes, "is_reverse", &is_reversed))
+        return NULL;
+    if (step->operands.count != operands)
+        return REFUSE(step, "needs a body that uses no outer value");
+    form.is_reversed = is_reversed;
+    return build_scan_loop(step->builder, form, body, operands, step->operands.items, step->results.count,
+                           step->results.items);
 }
 
 // ---- Regions on scalars

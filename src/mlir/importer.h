@@ -85,12 +85,20 @@ bool read_number(Step *step, MlirEntries attributes, const char *name, int64_t *
 Node *build_step(Step *step, Node prototype, ShapeList extra);
 
 // In import_expansions.c.
+Node *build_value_attribute(Step *step);
 Import import_constant, import_identity, import_token, import_device_number, import_dimension_size,
-    import_collective, import_random_bits, import_cholesky, import_triangular_solve, import_fft;
+    import_collective, import_random_bits, import_cholesky, import_triangular_solve, import_fft,
+    import_random_numbers, import_batch_norm, import_bitcast;
+
+// In import_deprecated.c.
+Import import_einsum, import_index_select;
 
 // In import_regions.c.
-Import import_while, import_conditional;
+Import import_while, import_conditional, import_scan, import_asynchronous;
 Node *build_with_regions(Step *step, Node prototype);
 
 // In import_calls.c.
 Import import_call, import_composite, import_custom_call, import_chlo;
+
+// In import_assertions.c. The name is that of the op, or the target of a custom call.
+Node *import_assertion(Step *step, Text name);

@@ -15,8 +15,8 @@ static bool is_in_identifier(char character) {
 Text peek_identifier(const Parser *parser) {
     const Scanner *scanner = &parser->scanner;
     const char *end = scanner->at;
-    if (is_letter(peek(scanner)))
-        while (end < scanner->end && is_in_identifier(*end))
+    if (is_letter(peek(scanner)) || (unsigned char)peek(scanner) >= 0x80)
+        while (end < scanner->end && (is_in_identifier(*end) || is_foreign_letter(end, scanner->end)))
             end++;
     return (Text){scanner->at, (size_t)(end - scanner->at)};
 }
@@ -41,8 +41,8 @@ bool parse_identifier(Parser *parser, const char *wanted, Text *identifier) {
 bool parse_name(Parser *parser, char sigil, Text *name) {
     Scanner *scanner = &parser->scanner;
     const char *end = scanner->at + (peek(scanner) == sigil);
-    while (end < scanner->end &&
-           (is_in_identifier(*end) || (*end == '-' && end + 1 < scanner->end && end[1] != '>')))
+    while (end < scanner->end && (is_in_identifier(*end) || is_foreign_letter(end, scanner->end) ||
+                                  (*end == '-' && end + 1 < scanner->end && end[1] != '>')))
         end++;
     *name = (Text){scanner->at, (size_t)(end - scanner->at)};
     if (peek(scanner) != sigil || name->length < 2) {

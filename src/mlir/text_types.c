@@ -142,6 +142,10 @@ static const MlirType *parse_alias_or_dialect_type(Parser *parser) {
         return NULL;
     if (text_is(name, "!stablehlo.token") || text_is(name, "!mhlo.token"))
         return new_type(parser, (MlirType){.kind = MLIR_TYPE_TOKEN});
+    if (text_is(name, "!stablehlo.future")) {
+        const MlirType *value = expect_mark(&parser->scanner, '<') ? parse_type(parser) : NULL;
+        return value && expect_mark(&parser->scanner, '>') ? value : NULL;
+    }
     if (text_holds(name, ".") || peek(&parser->scanner) == '<')
         return unknown_type(parser, name);
     const Symbol *alias = symbol_of(parser, name);

@@ -185,6 +185,7 @@ static void add_terms(Accumulator *sum, const Contraction *contraction, const Ro
     const Step *step = contraction->step;
     bool is_complex = type_is_complex(sum->type);
     ElementType wide = is_complex ? TYPE_C128 : TYPE_F64;
+    Rounding fused = step->rounding == ROUNDING_STATED ? ROUNDING_FUSED : step->rounding;
     for (int64_t at = 0; at < contraction->length; at++) {
         Range x = load_term(step, 0, left->offsets[at], wide);
         Range y = load_term(step, 1, contraction->right.offsets[at], wide);
@@ -194,12 +195,12 @@ static void add_terms(Accumulator *sum, const Contraction *contraction, const Ro
             sum->is_undetermined = true;
         for (int part = 0; part <= is_complex; part++) {
             Range factor = range_part(x, part);
-            Range by_real = range_binary(OP_MULTIPLY, TYPE_F64, factor, real, step->rounding);
+            Range by_real = range_binary(OP_MULTIPLY, TYPE_F64, factor, real, fused);
             if (!is_complex) {
                 accumulator_add(sum, wide, by_real);
                 break;
             }
-            Range by_imaginary = range_binary(OP_MULTIPLY, TYPE_F64, factor, imaginary, step->rounding);
+            Range by_imaginary = range_binary(OP_MULTIPLY, TYPE_F64, factor, imaginary, fused);
             if (part)
                 by_imaginary = range_binary(OP_SUBTRACT, TYPE_F64, (Range){0}, by_imaginary, step->rounding);
             accumulator_add(sum, wide,

@@ -143,6 +143,10 @@ double real_function(Opcode opcode, double x, double y) {
     }
 }
 
+static bool comes_before(double complex x, double complex y) {
+    return creal(x) < creal(y) || (creal(x) == creal(y) && cimag(x) < cimag(y));
+}
+
 double complex complex_function(Opcode opcode, double complex x, double complex y) {
     double a = creal(x), b = cimag(x), c = creal(y), d = cimag(y);
     switch (opcode) {
@@ -159,7 +163,7 @@ double complex complex_function(Opcode opcode, double complex x, double complex 
     case OP_CBRT:
         return cbrt(cabs(x)) * cexp(__builtin_complex(0.0, carg(x) / 3));
     case OP_EXP:
-        return cexp(x);
+        return isfinite(b) ? cexp(x) : __builtin_complex((double)NAN, (double)NAN);
     case OP_EXPM1:
         return fabs(a) < 1 || !isfinite(b)
                    ? __builtin_complex(expm1(a) * cos(b) - 2 * pow(sin(b / 2), 2), exp(a) * sin(b))
@@ -191,6 +195,11 @@ double complex complex_function(Opcode opcode, double complex x, double complex 
         return __builtin_complex(a * c - b * d, a * d + b * c);
     case OP_DIVIDE:
         return x / y;
+    case OP_MAXIMUM:
+    case OP_MINIMUM:
+        if (isunordered(a, b) || isunordered(c, d))
+            return isunordered(c, d) ? y : x;
+        return (opcode == OP_MAXIMUM ? comes_before(y, x) : comes_before(x, y)) ? x : y;
     default:
         return x;
     }
@@ -228,7 +237,7 @@ static uint64_t reduce_precision(ElementType type, const Integers *attributes, u
     int64_t dropped = info->mantissa_bits - attributes[PRECISION_MANTISSA_BITS].values[0];
     double value = decode_float(type, bits);
     if (isnan(value))
-        return bits;
+        return dropped < info->mantissa_bits ? bits : bits >> dropped << dropped;
     if (dropped > 0) {
         uint64_t step = (uint64_t)1 << dropped;
         bits = (bits + step / 2 - 1 + (bits >> dropped & 1)) & -step;
@@ -245,7 +254,8 @@ static bool compare_elements(const Operation *operation, Element left, Element r
     ElementType type = operation->operand_type;
     bool less = false, greater = false, equal;
     if (type_is_complex(type)) {
-        equal = decode_complex(type, left) == decode_complex(type, right);
+        double complex x = decode_complex(type, left), y = decode_complex(type, right);
+        less = comes_before(x, y), greater = comes_before(y, x), equal = x == y;
     } else if (type_is_float(type) && !operation->attributes[COMPARE_TOTAL_ORDER].values[0]) {
         double x = decode_float(type, left.bits), y = decode_float(type, right.bits);
         less = x<y, greater = x> y, equal = x == y;

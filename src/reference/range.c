@@ -334,6 +334,13 @@ static Range bound_complex(const Operation *operation, const Range *operands, Ro
         return bound_complex_function(operation, operands);
     if (opcode == OP_MULTIPLY)
         return bound_complex_product(type_real_part(operation->type), operands, rounding);
+    if (opcode == OP_MAXIMUM || opcode == OP_MINIMUM || opcode == OP_CLAMP ||
+        (opcode == OP_COMPARE && operation->attributes[COMPARE_DIRECTION].values[0] > DIRECTION_NE)) {
+        for (int at = 0; at < op_info[opcode].operand_count; at++)
+            if (!range_is_exact(operands[at])) // The least change in a real part may turn the order.
+                return UNDETERMINED;
+        return range_apply(operation, operands, false, ROUNDING_PLAIN);
+    }
     // The other ops work on each part alone.
     Operation real = {opcode, type_real_part(operation->type), type_real_part(operation->operand_type),
                       operation->attributes};

@@ -206,6 +206,11 @@ static void run_fenced(Run *run, char *cursor) {
     }
     if (run->failed)
         return;
+    for (int at = 0; at < program->slot_count; at++) {
+        int donor = find_donor(program->slots, program->slot_count, &program->slots[at]);
+        if (donor >= 0)
+            buffers[donor] = memcpy(buffers[at], buffers[donor], (size_t)program->slots[at].bytes);
+    }
     enter(run);
     for (int at = 0; at < program->slot_count; at++)
         if (program->slots[at].kind == SLOT_RESULT)

@@ -55,6 +55,14 @@ typedef struct {
     int donor;
 } Slot;
 
+// The number of the slot that holds the result's donor, or -1.
+static inline int find_donor(const Slot *slots, int count, const Slot *result) {
+    for (int at = 0; result->has_donor && at < count; at++)
+        if (slots[at].kind == SLOT_PARAMETER && slots[at].place == result->donor)
+            return at;
+    return -1;
+}
+
 typedef struct {
     void (*entry)(RunContext *context);
     void *const *functions;
@@ -80,7 +88,7 @@ bool host_lets_run_go_on(RunHost host, Error *error);
 typedef struct {
     int threads; // At most this many, the caller's included. 0 means as many as the process may use.
     // Gives each slot its own allocation, ending at a guard page, and poisons all but the inputs.
-    // A slot is then aligned only as far as its size is, and no two slots share memory.
+    // A slot is then aligned only as far as its size is, and only a result and its donor share memory.
     bool guarded;
     RunHost host;
 } RunOptions;

@@ -4,10 +4,22 @@ A program grows by rules, each of which takes a value and adds a few instruction
 module registers its rules.
 """
 
-from . import contractions, control, elementwise, indexing, movement, networks, reductions, sorting, traps
+from . import (
+    algorithms,
+    contractions,
+    control,
+    elementwise,
+    indexing,
+    movement,
+    networks,
+    reductions,
+    sorting,
+    traps,
+)
 from .computation import generate
 
 __all__ = [
+    "algorithms",
     "contractions",
     "control",
     "elementwise",

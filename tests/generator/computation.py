@@ -322,4 +322,8 @@ def generate(seed):
     entry.grow(program.random.choice([1, 2, 3, 5, 8] if program.is_large else [1, 2, 3, 5, 8, 12, 20]))
     results = entry.unused() + entry.subset(entry.pool, 0.1) or entry.pool[-1:]
     entry.finish(results, keyword="ENTRY ")
-    return f"HloModule random_{seed}\n\n" + "\n".join(program.texts)
+    donors = entry.subset(range(len(entry.parameters)), program.random.choice([0, 0.5, 1]))
+    return (
+        f"HloModule random_{seed}, buffer_donor={listed(f'({at}, {{}})' for at in donors)}\n\n"
+        + "\n".join(program.texts)
+    )

@@ -19,7 +19,7 @@ def binary_opcodes(type_):
     if type_ in INTEGERS:
         return ARITHMETIC * 2 + ORDERING + LOGIC + SHIFTS + ["divide", "remainder"]
     if type_ in COMPLEX or type_ == "f4e2m1fn":  # The latter has no NaN for 0 / 0.
-        return ARITHMETIC
+        return ARITHMETIC * 2 + ORDERING
     return ARITHMETIC * 3 + ORDERING * 2 + ["divide", "remainder"]
 
 
@@ -82,7 +82,7 @@ def integer_power(c, x):
 def comparison(c, x):
     if x.type in WIDE_FLOATS and c.chance(0.1):
         return c.apply("is-finite", x)
-    direction = c.random.choice(DIRECTIONS[:2] if x.type in COMPLEX else DIRECTIONS)
+    direction = c.random.choice(DIRECTIONS)
     order = {"type": "TOTALORDER"} if x.type in WIDE_FLOATS and c.chance(0.15) else {}
     return c.compare(direction, x, c.operand(x.type, x.sizes), **order)
 

@@ -21,7 +21,7 @@ MASKS = {
 GIVEN = (KEYS < QUERIES) & ((KEYS // 24 + QUERIES // 12) % 3 > 0)  # Its first rows hide every key.
 
 
-def attention(library, mask, order, q, k, v, given):
+def attention(library, mask, order, q, k, v, given=None):
     seen = mask(library.arange(203)[:, None], library.arange(277), given)
     scores = library.einsum(f"hqd,hkd->{order}", q, k) * 0.125
     scores = library.where(seen if order == "hqk" else seen.T, scores, -1e30)
@@ -30,7 +30,7 @@ def attention(library, mask, order, q, k, v, given):
 
 
 def count_bounded(function, *arguments):
-    command = [Path(fusee.__file__).parent / "bin/fusee", "compile", "/dev/stdin", "--emit", "hlo"]
+    command = [str(Path(fusee.__file__).parent / "bin/fusee"), "compile", "/dev/stdin", "--emit", "hlo"]
     return subprocess.check_output(command, input=function.lower(*arguments).as_text(), text=True).count(
         "-until("
     )
@@ -64,7 +64,7 @@ def test_scores_that_are_wanted_elsewhere_are_whole():
 
 
 def test_the_gradient():
-    gradient = jax.jit(jax.grad(lambda arrays: attention(jnp, MASKS["causal"], "hqk", *arrays, None).sum()))
+    gradient = jax.jit(jax.grad(lambda arrays: attention(jnp, MASKS["causal"], "hqk", *arrays).sum()))
     q, k, v = inputs()
     assert count_bounded(gradient, (q, k, v)) == 2
     weights = attention(np, MASKS["causal"], "hqk", q, k, np.stack([np.eye(277)] * 2), None)

@@ -68,7 +68,7 @@ static void unsound_nodes_are_refused(void **state) {
         {"^subtract(p, p)", "subtract is not defined on pred"},
         {"^sine(n)", "not defined on s32"},
         {"^and(x, x)", "not defined on f32"},
-        {"^maximum(z, z)", "not defined on c64"},
+        {"^remainder(z, z)", "not defined on c64"},
         {"^fma(n, n, n)", "not defined on s32"},
         {"^compare(z, z), direction=LT", "EQ or NE"},
         {"^select(n, x, x)", "operand 0 to be pred[4,6]"},
