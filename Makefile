@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.inc')
 
-.PHONY: all example wheel gpu-bundle test test-plain test-sanitized test-jax test-threads fuzz lint format install clean
+.PHONY: all bench example wheel gpu-bundle test test-plain test-sanitized test-jax test-threads fuzz lint format install clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -18,6 +18,10 @@ build-sanitized/build.ninja:
 
 example: all
 	build/fusee run examples/softmax.hlo
+
+bench: all
+	PYTHONPATH=build/python $(VENV)/python bench/compare.py
+	PYTHONPATH=build/python $(VENV)/python bench/compare.py --threads 1
 
 # Packs what is in build/. auditwheel checks the wheel, and names it for the systems that it runs on.
 wheel: all
