@@ -399,3 +399,12 @@ def test_a_scalar_select_reads_only_its_element(kind):
         f"x = {kind}[2] parameter(0)  y = {kind}[2] parameter(1)  ROOT z = select(pred[2] convert(x), y, x)"
     )
     check([save(entry(body))])
+
+
+def test_a_scatter_of_single_elements_gets_its_indices_from_vectors():
+    text = entry("""x = f32[5000,1] parameter(0)  weights = f32[5000] parameter(1)  bins = f32[9] parameter(2)
+        places = s32[5000,1] convert(exponential(x))
+        ROOT counts = f32[9] scatter(bins, places, weights), update_window_dims={}, inserted_window_dims={0},
+            scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add""")
+    assert "map s32[5000,1] = convert" in kernels(text)
+    check([save(text)])

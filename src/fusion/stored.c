@@ -15,6 +15,8 @@ enum {
     SEARCH_BUDGET = 400,
     MOST_MASK_WORK = 12,
     FAR_LOAD_FACTOR = 3,
+    SCALAR_FACTOR = 4, // What work costs with no vectors and no threads.
+    FEWEST_SCALAR_ELEMENTS = 1024,
     TILE_ROWS = 8,
     MOST_SHARED_WORK = 20,
     FEWEST_FAR_ELEMENTS = 1 << 16,
@@ -24,6 +26,7 @@ typedef struct {
     Shape domain;
     uint64_t ordered;       // The dimensions that it reduces or scans, whose loops are innermost.
     bool has_register_tile; // It is a CPU's sum of products.
+    bool is_scalar;         // It is a CPU's scatter of single elements.
     int size;
     PairMap seen;
 } Consumer;
@@ -168,7 +171,8 @@ static bool is_worth_storing(const Chooser *chooser, const Node *node) {
     bool is_only_load = cone.work <= load.work && (node_has_trait(node, TRAIT_MOVEMENT) || is_widening(node));
     double count = 0, elements = (double)shape_elements(node->shape);
     FOR_EACH (use, uses) {
-        count += evaluations(*use) / sharing_rows(*use, cone);
+        count +=
+            evaluations(*use) / sharing_rows(*use, cone) * (use->consumer->is_scalar ? SCALAR_FACTOR : 1);
         if (use->consumer->size > (is_only_load ? 2 : 1) * STAGE_CODE_BUDGET)
             return true;
     }
@@ -226,6 +230,15 @@ static void prepare_update(Chooser *chooser, const Node *node) {
     }
 }
 
+static bool has_single_elements(const Node *scatter, Shape updates) {
+    Integers window = scatter->attributes[SLICES_WINDOW_DIMENSIONS];
+    for (int at = 0; at < window.count; at++)
+        if (updates.sizes[window.values[at]] > 1)
+            return false;
+    return shape_elements(updates) >= FEWEST_SCALAR_ELEMENTS &&
+           !scatter->attributes[SLICES_OPERAND_BATCH].count;
+}
+
 static void decide(Chooser *chooser, const Node *node) {
     bool *stored = &chooser->storage.stored[node->id];
     if (is_outside_kernels(node)) {
@@ -243,6 +256,8 @@ static void decide(Chooser *chooser, const Node *node) {
         consumer->has_register_tile = consumer->ordered &&
                                       node_is_product(behind_reshapes(node->operands[0])) &&
                                       !chooser->scheduler->target->multiprocessors;
+        consumer->is_scalar = node->opcode == OP_SCATTER && !chooser->scheduler->target->multiprocessors &&
+                              has_single_elements(node, consumer->domain);
         pass_on(chooser, node,
                 (Use){consumer, stage_unknown_point(&chooser->scheduler->pool, consumer->domain), 1}, true);
     } else {

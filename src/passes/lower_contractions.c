@@ -113,14 +113,15 @@ static Node *pack_constant(Builder *builder, const char *data, Shape shape, Inte
     char *packed = arena_try_allocate(builder->arena, (size_t)shape_bytes(shape), builder->error);
     if (!packed)
         return moved;
-    int64_t length = moved->shape.sizes[order.count - 1],
+    int64_t bytes = type_bytes(shape.type), length = moved->shape.sizes[order.count - 1],
             step = shape_stride(shape, (int)order.values[order.count - 1]);
     for (int64_t row = 0; row < shape_elements(shape) / length; row++) {
         int64_t start = 0, rest = row;
         for (int at = order.count - 2; at >= 0; rest /= moved->shape.sizes[at--])
             start += rest % moved->shape.sizes[at] * shape_stride(shape, (int)order.values[at]);
-        for (int64_t at = 0; at < length; at++)
-            store_bits(shape.type, packed, row * length + at, load_bits(shape.type, data, start + at * step));
+        for (int64_t at = 0, piece = step == 1 ? length : 1; at < length; at += piece)
+            memcpy(packed + (row * length + at) * bytes, data + (start + at * step) * bytes,
+                   (size_t)(piece * bytes));
     }
     return build_constant(builder, moved->shape, packed);
 }

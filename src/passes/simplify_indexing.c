@@ -8,7 +8,7 @@
 #include "passes/scalar_graph.h"
 
 // Up to this size, copying the rest of an array costs less than the kernel that an update in place needs.
-enum { MAX_SPLICED_ELEMENTS = 512, MAX_SCANNED_INDICES = 4096 };
+enum { MAX_SPLICED_ELEMENTS = 512, MAX_SCANNED_INDICES = 4096, FEWEST_WINDOWS = 32 };
 
 static int64_t clamp_start(ElementType type, uint64_t bits, int64_t last) {
     int64_t start = bits_to_integer(type, bits);
@@ -109,6 +109,25 @@ static Node *build_dynamic(Builder *builder, Node *array, Node *update, Node *co
                                        .shape = update ? array->shape : shape_of(array->shape.type, sizes),
                                        .operand_count = count,
                                        .operands = operands});
+}
+
+// x + update(zeros, u) -> update(x, slice(x) + u), which keeps the gradient of a loop over rows linear in
+// time. As in XLA, a -0 outside the window then stays -0.
+static Node *add_within_window(Builder *builder, const Node *node) {
+    for (int side = 0; side < 2; side++) {
+        const Node *sparse = node->operands[side];
+        uint64_t bits;
+        if (sparse->opcode != OP_DYNAMIC_UPDATE_SLICE || !node_is_splat(sparse->operands[0], &bits) || bits ||
+            node->shape.type == TYPE_F8E8M0FNU ||
+            shape_elements(sparse->operands[1]->shape) * FEWEST_WINDOWS > shape_elements(node->shape))
+            continue;
+        Node *dense = node->operands[!side], *update = sparse->operands[1];
+        Integers sizes = shape_sizes(update->shape);
+        Node *before = build_dynamic(builder, dense, NULL, sparse->operands + 2, sizes);
+        return build_dynamic(builder, dense, build_binary(builder, OP_ADD, before, update),
+                             sparse->operands + 2, sizes);
+    }
+    return NULL;
 }
 
 // For each dimension of the operand, the one among the slices that runs along it, or -1.
@@ -237,6 +256,7 @@ static Node *scatter_to_update(Builder *builder, const Node *node) {
 }
 
 const RuleTable indexing_rules = {
+    [OP_ADD] = {add_within_window},
     [OP_DYNAMIC_SLICE] = {dynamic_slice_to_slice, read_back_update},
     [OP_DYNAMIC_UPDATE_SLICE] = {write_back_slice, splice_update},
     [OP_GATHER] = {gather_to_dynamic_slice, gather_to_slice},

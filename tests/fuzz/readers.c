@@ -20,6 +20,11 @@ static void require(bool holds, const char *what) {
     abort();
 }
 
+// Messages quote the input, so only their start tells whose fault it is.
+static bool is_refusal(const Error *error) {
+    return error->failed && strncmp(error->message, "internal error", strlen("internal error")) != 0;
+}
+
 // NULL if it is refused, which must not be for a fault of ours.
 static char *printed(const FuseeModule *module, const char *target, const char *form, size_t *length) {
     Error error = {0};
@@ -30,7 +35,7 @@ static char *printed(const FuseeModule *module, const char *target, const char *
     bool succeeded =
         api_choose_target(target, &options, &error) && api_print(module, options, form, stream, &error);
     fclose(stream);
-    require(succeeded || (error.failed && !strstr(error.message, "internal error")), error.message);
+    require(succeeded || is_refusal(&error), error.message);
     if (succeeded)
         return text;
     free(text);
@@ -40,7 +45,7 @@ static char *printed(const FuseeModule *module, const char *target, const char *
 static void read_program(const char *input, size_t length) {
     Error error = {0};
     FuseeModule *module = api_read(input, length, &error);
-    require(module ? !error.failed : error.failed && !strstr(error.message, "internal error"), error.message);
+    require(module ? !error.failed : is_refusal(&error), error.message);
     if (!module)
         return;
     free(printed(module, length / 2 % 2 ? "cuda:sm_90" : "cpu", "kernels", &length));
