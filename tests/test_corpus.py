@@ -98,7 +98,7 @@ def test_assertions_hold_unless_fusee_is_closer_to_the_truth(programs, target, t
     for path, cause in zip(failed, done.stderr.splitlines(), strict=True):
         assert path.stem in TRUE_VALUES and re.search(r"check\.\w+ fails", cause), cause
         ours, theirs = errors_of(tmp_path, path, target)
-        assert (ours <= theirs * ([1.6, 1.25] if path.stem in LEVEL else 1)).all(), cause
+        assert (ours <= theirs * ([1.6, 1.1] if path.stem in LEVEL else 1)).all(), cause
 
 
 if __name__ == "__main__":

@@ -408,3 +408,14 @@ def test_a_scatter_of_single_elements_gets_its_indices_from_vectors():
             scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add""")
     assert "map s32[5000,1] = convert" in kernels(text)
     check([save(text)])
+
+
+@every_machine
+def test_a_mirrored_image_for_every_remainder(machine):
+    bodies = [
+        f"""x = {kind}[2,{width},{channels}] parameter(0)  y = reverse(x), dimensions={{1}}
+        ROOT z = transpose(y), dimensions={{2,0,1}}"""
+        for kind, channels in [("u8", 3), ("f32", 2)]
+        for width in (5, 16, 37, 70)
+    ]
+    check([save(entry(body), at) for at, body in enumerate(bodies)], *target_of(machine), FUSEE_CPU=machine)

@@ -104,17 +104,45 @@ static Node *twiddle(const Fourier *fourier, Node *x, int64_t order) {
     return build_reshape(builder, split, shape_sizes(x->shape));
 }
 
-static Node *multiply_by_matrix(const Fourier *fourier, Node *x) {
+static Node *multiply_by_matrix(Builder *builder, Node *matrix, Node *x) {
     const int64_t *sizes = x->shape.sizes;
-    Node *matrix = build_roots(fourier, sizes[1], sizes[1], product_of, 1, sizes[1]);
-    Node *product =
-        build_node(fourier->builder,
-                   &(Node){.opcode = OP_DOT,
-                           .shape = shape_of(fourier->type, INTEGERS(sizes[1], sizes[0], sizes[2])),
-                           .operand_count = 2,
-                           .operands = (Node *[]){matrix, x},
-                           .attributes = (Integers[DOT_ATTRIBUTES]){{0}, {0}, INTEGERS(1), INTEGERS(1)}});
-    return build_transpose(fourier->builder, product, INTEGERS(1, 0, 2));
+    Node *product = build_node(
+        builder,
+        &(Node){.opcode = OP_DOT,
+                .shape = shape_of(x->shape.type, INTEGERS(matrix->shape.sizes[0], sizes[0], sizes[2])),
+                .operand_count = 2,
+                .operands = (Node *[]){matrix, x},
+                .attributes = (Integers[DOT_ATTRIBUTES]){{0}, {0}, INTEGERS(1), INTEGERS(1)}});
+    return build_transpose(builder, product, INTEGERS(1, 0, 2));
+}
+
+static Parts multiply_by_real_matrix(Term matrix, Node *x) {
+    Builder *builder = matrix.builder;
+    Parts z = split_parts(term_of(builder, x));
+    Term real = term_of(builder, multiply_by_matrix(builder, matrix.node, z.real.node));
+    return (Parts){real, term_of(builder, multiply_by_matrix(builder, matrix.node, z.imaginary.node))};
+}
+
+// For an odd length. Elements j and -j meet the same cosines and opposite sines, and so do results k and -k.
+// That saves three quarters of the products, and some rounding.
+static Node *multiply_by_halves(const Fourier *fourier, Node *x) {
+    Builder *builder = fourier->builder;
+    int64_t length = x->shape.sizes[1], count = length / 2 + 1;
+    Node *table =
+        build_slice_along(builder, build_roots(fourier, count, count, product_of, 1, length), 1, 1, count);
+    Parts roots = split_parts(term_of(builder, table));
+    Node *low = build_slice_along(builder, x, 1, 1, count);
+    Node *high = build_reverse(builder, build_slice_along(builder, x, 1, count, length), INTEGERS(1));
+    Node *even =
+        join_parts(multiply_by_real_matrix(roots.real, build_binary(builder, OP_ADD, low, high))).node;
+    Node *first = build_broadcast(builder, build_slice_along(builder, x, 1, 0, 1), shape_sizes(even->shape),
+                                  INTEGERS(0, 1, 2));
+    even = build_binary(builder, OP_ADD, even, first);
+    Parts odd = multiply_by_real_matrix(roots.imaginary, build_binary(builder, OP_SUBTRACT, low, high));
+    Node *turned = join_parts((Parts){negate(odd.imaginary), odd.real}).node;
+    Node *ahead = build_binary(builder, OP_ADD, even, turned);
+    Node *behind = build_slice_along(builder, build_binary(builder, OP_SUBTRACT, even, turned), 1, 1, count);
+    return build_concatenate(builder, 2, (Node *[]){ahead, build_reverse(builder, behind, INTEGERS(1))}, 1);
 }
 
 static Node *transform(const Fourier *fourier, Node *x);
@@ -164,10 +192,10 @@ static Node *transform(const Fourier *fourier, Node *x) {
     int64_t first = middle_divisor(length), second = length / first;
     if (length == 1)
         return x;
-    if (length <= LONGEST_MATRIX || (first == 1 && length <= LONGEST_PRIME_MATRIX))
-        return multiply_by_matrix(fourier, x);
+    if (length <= LONGEST_MATRIX)
+        return multiply_by_matrix(builder, build_roots(fourier, length, length, product_of, 1, length), x);
     if (first == 1)
-        return convolve_with_chirp(fourier, x);
+        return (length <= LONGEST_PRIME_MATRIX ? multiply_by_halves : convolve_with_chirp)(fourier, x);
     x = transform(fourier, build_reshape(builder, x, INTEGERS(outer, first, second * inner)));
     x = twiddle(fourier, build_reshape(builder, x, INTEGERS(outer, first, second, inner)), length);
     x = build_transpose(builder, x, INTEGERS(0, 2, 1, 3));

@@ -179,6 +179,12 @@ static Bundle *bundle_for(Memory *memory, Bundles *bundles, Array array, const I
 
 static Value load_strided(Memory *memory, Array array, const Index *offset, LaneSplit split, bool may_leave) {
     Emitter *emitter = memory->emitter;
+    bool is_backward = split.step < 0 && !may_leave; // Bundles are quick only going forward.
+    if (is_backward) {
+        const Index *last = index_affine(&emitter->pool, split.uniform, 1, split.step * (split.count - 1));
+        offset = index_add(&emitter->pool, last, split.varying, -1);
+        split = split_by_lane(emitter, offset);
+    }
     int depth;
     Bundle *bundle =
         bundle_for(memory, may_leave ? &memory->guarded_loads : &memory->loads, array, offset, split, &depth);
@@ -189,7 +195,8 @@ static Value load_strided(Memory *memory, Array array, const Index *offset, Lane
     LLVMValueRef stand_in = LLVMBuildFreeze(
         emitter->builder, LLVMGetPoison(memory_type(emitter->unit, array.type, memory->lanes)), "");
     PUSH(emitter->unit->arena, &bundle->columns, (Column){offset->constant, stand_in});
-    return value_from_memory(emitter, array.type, stand_in, depth);
+    return value_from_memory(emitter, array.type,
+                             is_backward ? reverse(emitter, stand_in, split.count) : stand_in, depth);
 }
 
 static Value load_contiguous(Memory *memory, Array array, const Index *offset, LaneSplit split,

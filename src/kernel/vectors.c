@@ -79,8 +79,8 @@ static Cost vector_cost(const Choice *choice, const Stream *stream, int lanes) {
         return (Cost){whole * pieces + 0.6 * log2(square) + 0.3 * (pieces - 1), 2 * (pieces + log2(square)),
                       0};
     }
-    if (step > 0 && step <= 9 && !stream->is_store)
-        return (Cost){1 + 0.25 * (double)step, 2 * (double)step, 0};
+    if (step >= -9 && step <= 9 && !stream->is_store)
+        return (Cost){1 + 0.25 * fabs((double)step), 2 * fabs((double)step), 0};
     return stream->is_store ? (Cost){1.6 * lanes, 2 * lanes, 0} : (Cost){1.2 * lanes, 6, 0};
 }
 
