@@ -66,6 +66,7 @@ test-jax: wheel
 	$(VENV)/pytest -n $(JOBS) tests/jax
 
 # Both take long, so neither is part of `test`.
+test-threads: export TSAN_OPTIONS = die_after_fork=0:suppressions=$(CURDIR)/tests/data/threads.supp
 test-threads:
 	cmake -S . -B build-threads -G Ninja -DCMAKE_C_FLAGS="-O1 -fsanitize=thread"
 	ninja -C build-threads -j$(JOBS) fusee api_test threads_test pjrt_test cuda_test

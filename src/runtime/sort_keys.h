@@ -3,8 +3,9 @@
 
 #include <stdint.h>
 
-// Compiles a function for each generation of vector unit. The loader picks one.
-#ifdef __x86_64__
+// Compiles a function for each generation of vector unit. The loader picks one, which would be
+// before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define VECTORISED

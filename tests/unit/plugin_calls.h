@@ -24,7 +24,12 @@ typedef struct {
     const void *failure;
 } Call;
 
-static inline Call try_call(int place, Call call) {
+// Each function has a struct of its own in place of Call, as it has for any host.
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+static inline Call
+try_call(int place, Call call) {
     enum { FIRST_FUNCTION = 5 };
     call.header.bytes = offsetof(Call, failure);
     call.failure = ((void *(*const *)(Call *))GetPjrtApi())[FIRST_FUNCTION + place](&call);
