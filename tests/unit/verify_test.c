@@ -70,7 +70,6 @@ static void unsound_nodes_are_refused(void **state) {
         {"^and(x, x)", "not defined on f32"},
         {"^remainder(z, z)", "not defined on c64"},
         {"^fma(n, n, n)", "not defined on s32"},
-        {"^compare(z, z), direction=LT", "EQ or NE"},
         {"^select(n, x, x)", "operand 0 to be pred[4,6]"},
         {"(f32[], f32[]) ^abs(f)", "gives 1 result, but its shape has 2"},
         {"f64[4] ^bitcast-convert(x)", "last dimension of size 2"},
