@@ -42,7 +42,6 @@ TRUE_VALUES: dict[str, Callable] = {
     "fft_complex64_14_15_16_17": partial(np.fft.irfftn, axes=(1, 2, 3)),
     "fft_float32_14_15_16_17": np.fft.rfft,
     "fft_float64_14_15_16_17": np.fft.rfft,
-    "log1p_complex64_20_20": np.log1p,
     "pow_complex64_20_30_complex64_20_30": np.power,
     "sin_complex64_20_20": np.sin,
     "sinh_float32_20_20_chlo": np.sinh,
