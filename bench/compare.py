@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--platform", default="fusee")
     parser.add_argument("--baseline", default="cpu")
     parser.add_argument("--threads", type=int, help="how many processors both sides get (default: all)")
-    parser.add_argument("--suite", default="suite", help="a module with WORKLOADS, such as `sweep`")
+    parser.add_argument("--suite", default="suite", help="a module with WORKLOADS")
     options = parser.parse_args()
     multiprocessing.set_forkserver_preload(["__main__", options.suite])
     groups = {name: each.group for name, each in importlib.import_module(options.suite).WORKLOADS.items()}

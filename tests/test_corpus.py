@@ -1,7 +1,7 @@
 """StableHLO's own test programs, on the CPU and the simulator. FUSEE_CORPUS names their archive.
 
 Some hold the rounding of the library that wrote them. On those fusee must be at least as close to the true
-values, and `python tests/test_corpus.py` prints by how much.
+values, or within a margin for those in LEVEL. `python tests/test_corpus.py` prints the errors.
 """
 
 import re
